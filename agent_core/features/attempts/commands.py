@@ -10,8 +10,9 @@ from jace.agent_core.features.attempts.feature import KEEP, Attempts, Lineup
 from jace.agent_core.features.attempts.settings import MOST, AttemptSettings
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import marked, tr
 
-_USAGE = "Use: /attempts N [--model NAME]... TASK, /attempts, /attempts diff LETTER or /attempts keep LETTER"
+_USAGE = marked("Use: /attempts N [--model NAME]... TASK, /attempts, /attempts diff LETTER or /attempts keep LETTER")
 _MODEL = re.compile(r"--model(?:=|\s+)(\S+)\s*")
 
 
@@ -33,7 +34,7 @@ async def _start(agent: Agent, number: int, task: str) -> Outcome:
     if not task.strip() or task.startswith("--model"):
         raise JaceError(_USAGE)
     if not max(2, len(models)) <= number <= MOST:
-        raise JaceError(f"A task can have 2 to {MOST} attempts, and needs one for each model.")
+        raise JaceError("A task can have 2 to {most} attempts, and needs one for each model.", most=MOST)
     for name in models:
         resolve(agent.config, name)
     await open_worktrees(agent.runner)
@@ -58,7 +59,9 @@ async def _review(agent: Agent, action: str, letter: str) -> Outcome:
         letter = answer.text
     result = with_changes(ranking, letter)
     if action == "diff":
-        return Outcome(Report(title=f"What attempt {result.letter} changed", text=printable(result.patch)))
+        return Outcome(
+            Report(title=tr("What attempt {letter} changed", letter=result.letter), text=printable(result.patch))
+        )
     return Outcome(prompt=KEEP.format(result.letter), mode="keep")
 
 

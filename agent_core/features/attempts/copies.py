@@ -21,7 +21,8 @@ from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
-from jace.agent_core.text import some
+from jace.agent_core.text import some_message
+from jace.agent_core.text.language import tr
 
 _SAVED = "refs/worktree/saved"
 """A ref of the worktree's own, which goes with it."""
@@ -124,11 +125,15 @@ class Copies:
             if name in self.staying:
                 return
             if tree and name not in self.passed_over and (unsaved := await self._unsaved(tree)):
-                raise ToolError(f"Git cannot keep {some(unsaved, 5)}, in {self.worktrees.root(name)}.")
+                raise ToolError(
+                    "Git cannot keep {paths}, in {folder}.",
+                    paths=some_message(unsaved, 5),
+                    folder=self.worktrees.root(name),
+                )
             async with self._one_at_a_time:
                 await self.worktrees.discard(name)
         except (JaceError, OSError) as error:
-            text = f"The worktree {name} stays. {error} /worktree remove {name} deletes it."
+            text = tr("The worktree {name} stays. {error} /worktree remove {name} deletes it.", name=name, error=error)
             self._runner.bus.publish(Notice(level="warning", text=text))
         finally:
             self._merger.in_use.discard(name)
@@ -162,9 +167,17 @@ async def recover(runner: Runner) -> None:
             blobs = Blobs(Path(note.shaped(data.get("blobs"), str)))
             if await Copies(runner, worktrees, path.stem, blobs).recover():
                 session = blobs.folder.parent.name
-                where = "" if session == runner.log.id else f", after /resume {session}"
-                text = f"Jace was killed during attempts. Their work is saved, and /attempts compares it{where}."
+                if session == runner.log.id:
+                    text = tr("Jace was killed during attempts. Their work is saved, and /attempts compares it.")
+                else:
+                    text = tr(
+                        "Jace was killed during attempts. Their work is saved, and /attempts compares it, after "
+                        "/resume {session}.",
+                        session=session,
+                    )
                 runner.bus.publish(Notice(level="warning", text=text))
         except (JaceError, OSError) as error:
-            text = f"The worktrees of some attempts were left behind; /worktree list shows them. {error}"
+            text = tr(
+                "The worktrees of some attempts were left behind; /worktree list shows them. {error}", error=error
+            )
             runner.bus.publish(Notice(level="warning", text=text))

@@ -9,10 +9,13 @@ from msgspec import Struct
 from jace.agent_core.events.attempts import Attempt, Round
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.questions import Choice, Option
-from jace.agent_core.text import count, duration, one_line, some, tokens
+from jace.agent_core.text import duration_message, local_some, one_line, tokens
+from jace.agent_core.text.language import Message, local, marked, tr
 
 _SHOWN_CHARACTERS = 100_000
-_UNCHECKED = "No check ran, so nothing shows that any of them works. --check COMMAND or checks.commands names one."
+_UNCHECKED = marked(
+    "No check ran, so nothing shows that any of them works. --check COMMAND or checks.commands names one."
+)
 
 
 class Standing(IntEnum):
@@ -75,51 +78,60 @@ class Result(Struct, frozen=True):
         return bool(self.attempt.ended and any(row.status != "not_run" for row in self.attempt.ended.checks))
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Message:
         ended = self.attempt.ended
         match self.standing:
             case Standing.PASSES if not self.is_checked:
-                return "unchecked"
+                return Message("unchecked")
             case Standing.PASSES:
-                return "no new failures" if self.score[1] else "passed"
+                return Message("no new failures") if self.score[1] else Message("passed")
             case Standing.FAILS:
-                return "failed checks"
+                return Message("failed checks")
             case Standing.WEAKENED:
-                return "weakened tests"
+                return Message("weakened tests")
             case Standing.UNCHANGED if ended and ended.status == "success":
-                return "changed nothing"
-        return "unfinished"
+                return Message("changed nothing")
+        return Message("unfinished")
 
     @property
     def detail(self) -> str:
         """What is behind its verdict."""
         if not (ended := self.attempt.ended):
-            return "It was stopped."
-        ran = " · ".join(str(row.text) for row in ended.checks if row.status != "not_run")
-        reason = "" if self.standing == Standing.FAILS else one_line(ended.reason, 300).removesuffix(".")
-        return " ".join(f"{part}." for part in (some(ended.weakened, 3), ran, reason) if part)
+            return tr("It was stopped.")
+        ran = " · ".join(row.text.local for row in ended.checks if row.status != "not_run")
+        reason = "" if self.standing == Standing.FAILS else one_line(ended.local_reason or ended.reason, 300)
+        parts = (local_some(ended.weakened, 3), ran, reason.removesuffix(".").removesuffix("。"))
+        return " ".join(tr("{sentence}.", sentence=part) for part in parts if part)
 
     @property
-    def changes(self) -> str:
+    def changes(self) -> Message:
         added, removed = sum(file.added for file in self.files), sum(file.removed for file in self.files)
-        return f"{count(len(self.files), 'file')} +{added} −{removed}" if self.files else ""
+        files = Message.plural("{n} file", "{n} files", len(self.files))
+        return Message.joined(" ", [files, f"+{added} −{removed}"] if self.files else [])
 
     @property
-    def cost(self) -> str:
+    def cost(self) -> Message:
         bill = self.attempt.bill
-        return bill.total or f"{tokens(bill.usage.input + bill.usage.output)} tokens"
+        used = tokens(bill.usage.input + bill.usage.output)
+        return Message.of(bill.total or Message("{tokens} tokens", tokens=used))
 
     @property
-    def time(self) -> str:
-        return duration(self.attempt.ended.seconds) if self.attempt.ended else ""
+    def time(self) -> Message:
+        return duration_message(self.attempt.ended.seconds) if self.attempt.ended else Message("")
 
     @property
     def facts(self) -> str:
-        return " · ".join(filter(None, (self.verdict, self.changes, self.cost, self.time)))
+        return Message.joined(" · ", (self.verdict, self.changes, self.cost, self.time)).local
 
     @property
     def line(self) -> str:
-        return f"Attempt {self.letter} ({self.attempt.model}): {self.facts}. {self.detail}".rstrip()
+        return tr(
+            "Attempt {letter} ({model}): {facts}. {detail}",
+            letter=self.letter,
+            model=self.attempt.model,
+            facts=self.facts,
+            detail=self.detail,
+        ).rstrip()
 
 
 class Ranking:
@@ -141,20 +153,27 @@ class Ranking:
         return distinct if len(distinct) > 1 else []
 
     @property
-    def remarks(self) -> list[str]:
+    def remarks(self) -> list[Message]:
         """What the ranking rests on, where that is not the checks."""
         unchecked = self.best and not self.best.is_checked
-        return [*([_UNCHECKED] if unchecked else []), *([self.round.preferred.reason] if self.round.preferred else [])]
+        remarks = [Message(_UNCHECKED)] if unchecked else []
+        preferred = self.round.preferred
+        return remarks + ([Message.both(preferred.reason, preferred.local_reason)] if preferred else [])
+
+    @property
+    def table(self) -> list[tuple[str | Message, ...]]:
+        """The headings, then a row for each attempt."""
+        headings = ("", Message("Model"), Message("Result"), Message("Changes"), Message("Cost"), Message("Time"))
+        rows = [(it.letter, it.attempt.model, it.verdict, it.changes, it.cost, it.time) for it in self.results]
+        return [headings, *rows]
 
     def report(self) -> Report:
-        rows = tuple(
-            (each.letter, each.attempt.model, each.verdict, each.changes, each.cost, each.time) for each in self.results
-        )
+        columns, *rows = (tuple(map(local, row)) for row in self.table)
         return Report(
-            title=f"Attempts at “{one_line(self.round.task, 60)}”",
-            columns=("", "Model", "Result", "Changes", "Cost", "Time"),
-            rows=rows,
-            text="\n".join([*self.remarks, *self._kept]),
+            title=tr("Attempts at “{task}”", task=one_line(self.round.task, 60)),
+            columns=columns,
+            rows=tuple(rows),
+            text="\n".join([*map(local, self.remarks), *self._kept]),
         )
 
     def question(self) -> Choice:
@@ -170,15 +189,27 @@ class Ranking:
             )
             for each in self.changed
         )
-        title = "Which attempt do you keep? The best is first" if self.best else "No attempt passed. Keep one anyway?"
+        title = (
+            tr("Which attempt do you keep? The best is first")
+            if self.best
+            else tr("No attempt passed. Keep one anyway?")
+        )
         empty = [each.letter for each in self.results if not each.files]
-        notes = [*self.remarks, *self._kept, *([f"{', '.join(empty)} changed nothing."] if empty else [])]
+        notes = [
+            *map(local, self.remarks),
+            *self._kept,
+            *([tr("{empty} changed nothing.", empty=", ".join(empty))] if empty else []),
+        ]
         return Choice(topic="attempts", title=title, options=options, text=" ".join(notes))
 
     @property
     def _kept(self) -> list[str]:
         kept = self.round.kept
-        return [f"{kept} was kept. Unless /undo has taken it back, another is merged on top of it."] if kept else []
+        return (
+            [tr("{kept} was kept. Unless /undo has taken it back, another is merged on top of it.", kept=kept)]
+            if kept
+            else []
+        )
 
 
 def _file(part: str, room: int) -> Display:
@@ -187,11 +218,15 @@ def _file(part: str, room: int) -> Display:
     names, *notes = head.splitlines()
     renamed = [note.removeprefix("rename to ") for note in notes if note.startswith("rename to ")]
     path = renamed[0] if renamed else names[len(names) // 2 + 1 :].strip('"').removeprefix("b/")
-    verb = "Create" if "\nnew file" in head else "Delete" if "\ndeleted file" in head else "Change"
+    verb = (
+        marked("Create") if "\nnew file" in head else marked("Delete") if "\ndeleted file" in head else marked("Change")
+    )
     body = "".join(hunks).removesuffix("\n")
     added, removed = body.count("\n+"), body.count("\n-")
     if len(body) > room:
-        body = body[:room].rpartition("\n")[0] + "\n\\ The rest is too long to show here; /attempts diff has it"
+        body = (
+            body[:room].rpartition("\n")[0] + "\n\\ " + tr("The rest is too long to show here; /attempts diff has it")
+        )
     facts = [note for note in notes if note.startswith(("rename from", "new mode"))]
-    note = ", ".join([*facts, "binary" if "\nBinary files" in head else f"+{added} −{removed}"])
+    note = ", ".join([*facts, tr("binary") if "\nBinary files" in head else f"+{added} −{removed}"])
     return Display(verb=verb, subject=path, path=path, note=note, kind="diff", body=body, added=added, removed=removed)

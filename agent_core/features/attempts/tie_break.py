@@ -14,6 +14,7 @@ from jace.agent_core.features.attempts.ranking import Result
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local, marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 
@@ -43,7 +44,9 @@ class SubmitChoice(Tool[Pick], Hook):
         self._reminded = False
 
     async def preview(self, arguments: Pick, context: RunContext) -> Display:
-        return Display(verb="Pick", subject=self._named(arguments), kind="markdown", body=arguments.reason or "")
+        return Display(
+            verb=marked("Pick"), subject=self._named(arguments), kind="markdown", body=arguments.reason or ""
+        )
 
     async def run(self, arguments: Pick, context: RunContext) -> ToolResult:
         self.letter, self.reason = self._named(arguments), arguments.reason or ""
@@ -58,7 +61,7 @@ class SubmitChoice(Tool[Pick], Hook):
 
     def _named(self, pick: Pick) -> str:
         if (letter := pick.attempt.upper().strip().removeprefix("ATTEMPT").strip()) not in self._letters:
-            raise ToolError(f"`attempt` must be one of {', '.join(self._letters)}.")
+            raise ToolError("`attempt` must be one of {letters}.", letters=", ".join(self._letters))
         return letter
 
 
@@ -78,13 +81,19 @@ async def break_tie(agents: PlanAgents, round_: Round, tied: list[Result]) -> Ti
         [ReadOnly(), submit],
     )
     try:
-        started = AgentStarted(name="reviewer", role="reviewer")
+        started = AgentStarted(name=tr("reviewer"), role="reviewer")
         ending = await runner.run_child(assignment, started, agents.openings.worker, "\n\n".join(parts))
     finally:
         runner.release(assignment.agent_id)
-    tie = f"{', '.join(each.letter for each in in_order[:-1])} and {in_order[-1].letter} tied"
+    tie = Message(
+        "{others} and {last} tied", others=", ".join(each.letter for each in in_order[:-1]), last=in_order[-1].letter
+    )
     if submit.letter:
-        why = f"{tie}, and the reviewer picked {submit.letter}. {one_line(submit.reason, 300)}"
+        why = Message("{tie}, and the reviewer picked {letter}.", tie=tie, letter=submit.letter)
+        why = Message.joined(" ", [why, one_line(submit.reason, 300)])
     else:
-        why = f"{tie}. The reviewer picked none, so the smallest change is first. {one_line(str(ending.reason), 300)}"
-    return TieBroken(attempt=submit.letter or tied[0].letter, reason=why.rstrip())
+        why = Message("{tie}. The reviewer picked none, so the smallest change is first.", tie=tie)
+        why = Message.joined(
+            " ", [why, Message.both(one_line(str(ending.reason), 300), one_line(local(ending.reason), 300))]
+        )
+    return TieBroken(attempt=submit.letter or tied[0].letter, reason=str(why), local_reason=why.translation)

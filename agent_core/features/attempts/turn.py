@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -27,11 +27,12 @@ from jace.agent_core.features.worktrees.checkout import Capture
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.features.worktrees.merging import resolver
 from jace.agent_core.features.worktrees.worktrees import Worktrees
-from jace.agent_core.text import count, some
+from jace.agent_core.text import some_message
+from jace.agent_core.text.language import Message, local, marked, tr
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.workspace.check_commands import Check
 
-_SAVED = "Your files are as they were. The attempts are saved with this session, and /attempts compares them."
+_SAVED = marked("Your files are as they were. The attempts are saved with this session, and /attempts compares them.")
 
 
 async def best_of(agents: PlanAgents, task: str, lineup: Lineup) -> Ending:
@@ -42,9 +43,17 @@ async def best_of(agents: PlanAgents, task: str, lineup: Lineup) -> Ending:
     names = tuple(model.endpoint.name for model in models)
     checks, why_not = await checks_of(runner.context()), ""
     if checks and (why_not := await refusal(checks, runner.context())):
-        emit(Notice(level="warning", text=f"The checks will not rank the attempts: {why_not}."))
+        emit(Notice(level="warning", text=tr("The checks will not rank the attempts: {why_not}.", why_not=why_not)))
     emit(AttemptsStarted(round=secrets.token_hex(3), task=task, models=names))
-    emit(Notice(text=f"{lineup.count} attempts on {', '.join(dict.fromkeys(names))}, each in a copy of your files."))
+    emit(
+        Notice(
+            text=tr(
+                "{count} attempts on {names}, each in a copy of your files.",
+                count=lineup.count,
+                names=", ".join(dict.fromkeys(names)),
+            )
+        )
+    )
     round_ = runner.feature(Attempts).last()
     copies = Copies(runner, worktrees, round_.id)
     contest = _Contest(agents, copies, task, [] if why_not else checks)
@@ -56,7 +65,7 @@ async def best_of(agents: PlanAgents, task: str, lineup: Lineup) -> Ending:
                 ranking = Ranking(round_, ranking.results)
             chosen = await _chosen(runner, ranking)
         except asyncio.CancelledError:
-            emit(Notice(text=_SAVED))
+            emit(Notice(text=tr(_SAVED)))
             raise
         if chosen:
             return await _keep(runner, copies, ranking, chosen, by_user=runner.asker.attended)
@@ -80,7 +89,7 @@ async def open_worktrees(runner: Runner) -> Worktrees:
     try:
         return await Worktrees.open(runner.config)
     except ToolError as error:
-        raise JaceError(f"Each attempt works in a git worktree. {error}") from None
+        raise JaceError("Each attempt works in a git worktree. {error}", error=error) from None
 
 
 async def saved_ranking(copies: Copies, round_: Round) -> Ranking:
@@ -90,8 +99,12 @@ async def saved_ranking(copies: Copies, round_: Round) -> Ranking:
 def with_changes(ranking: Ranking, letter: str) -> Result:
     if found := next((each for each in ranking.changed if each.letter == letter.upper()), None):
         return found
-    letters = ", ".join(sorted(each.letter for each in ranking.changed)) or "none"
-    raise JaceError(f"There is no attempt {letter[:20]!r} with changes. Those that have some: {letters}.")
+    letters = ", ".join(sorted(each.letter for each in ranking.changed)) or Message("none")
+    raise JaceError(
+        "There is no attempt {letter!r} with changes. Those that have some: {letters}.",
+        letter=letter[:20],
+        letters=letters,
+    )
 
 
 class _Contest:
@@ -128,12 +141,12 @@ class _Contest:
         try:
             await self._copies.make(attempt.name, start)
             began = time.monotonic()
-            started = AgentStarted(name=f"attempt {attempt.letter}", role="worker")
+            started = AgentStarted(name=tr("attempt {attempt}", attempt=attempt.letter), role="worker")
             ending = await runner.run_child(assignment, started, self._agents.openings.planner, self._task, check)
             await self._copies.save(attempt.name)
             patch = await self._copies.patch(attempt.name)
         except (JaceError, OSError) as error:
-            ending = Ending("failed", reason=str(error))
+            ending = Ending("failed", reason=Message.of(error))
         finally:
             runner.release(attempt.name)
         runner.bus.publish(
@@ -142,6 +155,7 @@ class _Contest:
                 status=ending.status,
                 answer=ending.answer,
                 reason=str(ending.reason),
+                local_reason=Message.of(ending.reason).translation,
                 checks=report.rows,
                 failures=failures,
                 weakened=report.weakened,
@@ -199,36 +213,60 @@ async def _keep(runner: Runner, copies: Copies, ranking: Ranking, chosen: Result
             merged = await merger.merge(worktrees, attempt.name, MAIN, resolve, None, by_user)
     except ToolError as error:
         copies.staying.add(attempt.name)
-        say(runner, answer := _account(ranking, f"Attempt {chosen.letter} was picked, but is not in your files."))
-        return Ending("failed", answer, str(error))
+        say(
+            runner,
+            answer := _account(
+                ranking, Message("Attempt {letter} was picked, but is not in your files.", letter=chosen.letter)
+            ),
+        )
+        return Ending("failed", str(answer), Message.of(error))
     runner.bus.publish(AttemptKept(attempt=chosen.letter))
     copies.staying.discard(attempt.name)
     copies.passed_over.update(each.attempt.name for each in ranking.results if each is not chosen)
     paths = [path.removeprefix(worktrees.prefix) for path in merged.paths]
-    changed = f"It changed {count(len(paths), 'file')}: {some(paths, 20)}." if paths else "Your files had it already."
-    say(runner, answer := _account(ranking, chosen.answer, f"Kept attempt {chosen.letter}. {changed}"))
-    return Ending("success", answer)
+    changed = (
+        Message(
+            "It changed {files}: {paths}.",
+            files=Message.plural("{n} file", "{n} files", len(paths)),
+            paths=some_message(paths, 20),
+        )
+        if paths
+        else Message("Your files had it already.")
+    )
+    say(
+        runner,
+        answer := _account(
+            ranking, chosen.answer, Message("Kept attempt {letter}. {changed}", letter=chosen.letter, changed=changed)
+        ),
+    )
+    return Ending("success", str(answer))
 
 
 def _none_kept(runner: Runner, ranking: Ranking) -> Ending:
     ends = [each.attempt.ended for each in ranking.results if each.attempt.ended]
-    reason = next((f" {each.attempt}: {each.reason}" for each in ends if each.reason), "")
+    reasons = ((each.attempt, Message.both(each.reason, each.local_reason)) for each in ends if each.reason)
+    reason = next((Message.joined(": ", each) for each in reasons), "")
     if ranking.changed:
-        say(runner, answer := _account(ranking, "No attempt was kept."))
+        say(runner, answer := _account(ranking, Message("No attempt was kept.")))
         if runner.asker.attended:
-            return Ending("cancelled", answer, _SAVED)
-        return Ending("failed", answer, f"No attempt passed.{reason}\n{_SAVED}")
+            return Ending("cancelled", str(answer), Message(_SAVED))
+        why = Message.joined(" ", [Message("No attempt passed."), reason])
+        return Ending("failed", str(answer), Message.joined("\n", [why, Message(_SAVED)]))
     said = next((each.answer.strip() for each in ends if each.status == "success"), None)
-    say(runner, answer := _account(ranking, said or "", "No attempt changed a file."))
+    say(runner, answer := _account(ranking, said or "", Message("No attempt changed a file.")))
     # A person may have asked a question. A script that asks for attempts wants a change.
     if said is not None and runner.asker.attended:
-        return Ending("success", answer)
-    return Ending("failed", answer, f"No attempt changed a file.{reason}")
+        return Ending("success", str(answer))
+    return Ending("failed", str(answer), Message.joined(" ", [Message("No attempt changed a file."), reason]))
 
 
-def _account(ranking: Ranking, *opening: str) -> str:
+def _table_row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _account(ranking: Ranking, *opening: str | Message) -> Message:
     """The turn's answer, in Markdown."""
-    report = ranking.report()
-    rows = [report.columns, ("---",) * len(report.columns), *report.rows]
-    table = "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
-    return "\n\n".join(filter(None, [*opening, table, *ranking.remarks]))
+    headings, *rows = ranking.table
+    rows = [headings, ("---",) * len(headings), *rows]
+    lines = [Message.both(_table_row(map(str, row)), _table_row(map(local, row))) for row in rows]
+    return Message.joined("\n\n", [*opening, Message.joined("\n", lines), *ranking.remarks])

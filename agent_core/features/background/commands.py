@@ -11,10 +11,19 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.features import BackgroundQueued, WorkState, WorkTaskChanged
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, tr
 
 if TYPE_CHECKING:
     from jace.agent_core.features.background.queue_commands import QueueCommands
     from jace.agent_core.features.memory.work_tasks import Work, WorkFile, WorkTask
+
+_STATES: dict[WorkState, str] = {
+    "open": marked("open"),
+    "in-progress": marked("in-progress"),
+    "blocked": marked("blocked"),
+    "done": marked("done"),
+    "abandoned": marked("abandoned"),
+}
 
 
 async def new(agent: Agent, text: str) -> Outcome:
@@ -41,15 +50,17 @@ async def board(agent: Agent, flag: str) -> Outcome:
         raise JaceError("Use: /task board [--all]")
     work = await asyncio.to_thread(_file(agent).read)
     none = (
-        "No open tasks. /task board --all shows the closed ones." if work.tasks else "No tasks. Add one: /task new TEXT"
+        tr("No open tasks. /task board --all shows the closed ones.")
+        if work.tasks
+        else tr("No tasks. Add one: /task new TEXT")
     )
-    return _table(work, lambda task: bool(flag) or not task.closed, "Tasks", none)
+    return _table(work, lambda task: bool(flag) or not task.closed, tr("Tasks"), none)
 
 
 async def gate(agent: Agent, _: str) -> Outcome:
     work = await asyncio.to_thread(_file(agent).read)
-    clear = "The gate is clear: no task is open or in progress."
-    return _table(work, lambda task: task.state in ("open", "in-progress"), "Still to do", clear)
+    clear = tr("The gate is clear: no task is open or in progress.")
+    return _table(work, lambda task: task.state in ("open", "in-progress"), tr("Still to do"), clear)
 
 
 async def enqueue(again: bool, agent: Agent, text: str) -> Outcome:
@@ -69,7 +80,9 @@ async def log(agent: Agent, name: str) -> Outcome:
 
 async def cancel(agent: Agent, name: str) -> Outcome:
     if (number := name.strip("# ")).isdecimal() and (await asyncio.to_thread(_file(agent).read)).tasks:
-        raise JaceError(f"{number} may mean a work task. A background task's id starts with b: b{number}.")
+        raise JaceError(
+            "{number} may mean a work task. A background task's id starts with b: b{number}.", number=number
+        )
     return Outcome(await asyncio.to_thread(_queue_commands(agent).cancel, name))
 
 
@@ -97,19 +110,31 @@ async def _change(agent: Agent, change: Callable[["Work"], list["WorkTask"]]) ->
     for task in await asyncio.to_thread(save):
         agent.emit(WorkTaskChanged(id=task.id, text=task.text, state=task.state, note=task.note))
         earlier = ", ".join(task.after)
-        facts = [task.state, task.parent and f"part of {task.parent}", earlier and f"after {earlier}"]
+        facts = [
+            tr(_STATES[task.state]),
+            task.parent and tr("part of {parent}", parent=task.parent),
+            earlier and tr("after {parents}", parents=earlier),
+        ]
         note = task.note and f" ({one_line(task.note)})"
-        lines.append(f"Task {task.id} is {', '.join(filter(None, facts))}: {one_line(task.text)}{note}")
+        lines.append(
+            tr(
+                "Task {id} is {facts}: {text}{note}",
+                id=task.id,
+                facts=", ".join(filter(None, facts)),
+                text=one_line(task.text),
+                note=note,
+            )
+        )
     return said("\n".join(lines))
 
 
 def _table(work: "Work", shown: Callable[["WorkTask"], bool], title: str, none: str) -> Outcome:
     rows = tuple(
-        (task.id, task.state, "↳ " * depth + task.text, ", ".join(work.waits_for(task)), task.note)
+        (task.id, tr(_STATES[task.state]), "↳ " * depth + task.text, ", ".join(work.waits_for(task)), task.note)
         for depth, task in work.outline()
         if shown(task)
     )
-    columns = ("ID", "State", "Task", "Waits for", "Note")
+    columns = (tr("ID"), tr("State"), tr("Task"), tr("Waits for"), tr("Note"))
     return Outcome(Report(title=title, columns=columns, rows=rows)) if rows else said(none)
 
 

@@ -105,7 +105,7 @@ class BackgroundTasks(Feature):
             for ending in endings:
                 self._runner.bus.publish(ending)
                 self._runner.bus.publish(
-                    Notice(level="info" if ending.state == "done" else "warning", text=ending.news)
+                    Notice(level="info" if ending.state == "done" else "warning", text=ending.local_news or ending.news)
                 )
 
     def _endings(self, awaited: set[str]) -> list[BackgroundEnded]:
@@ -120,6 +120,9 @@ class BackgroundTasks(Feature):
             if (not task.listener or task.ended < stale) and queue.announce(task):
                 tasks.append(task)
         return [
-            BackgroundEnded(task=task.id, state=task.state, news=printable(task.news(settings.answer_characters)))
+            BackgroundEnded(
+                task=task.id, state=task.state, news=printable(str(news)), local_news=printable(news.translation)
+            )
             for task in tasks
+            for news in [task.news(settings.answer_characters)]
         ]

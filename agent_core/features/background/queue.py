@@ -24,6 +24,7 @@ from jace.agent_core.settings.atomic import LOCK_SECONDS, make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 
 VERSION = 1
 _PAYER = "payer"
@@ -86,7 +87,7 @@ class Queue:
         match = re.fullmatch(r"#?b?([0-9]{1,15})", unicodedata.normalize("NFKC", name).strip().lower())
         if found := match and self._current("number = ?", int(match[1])):
             return found[0]
-        raise JaceError(f"There is no background task {one_line(name, 40)!r}. /task list shows them.")
+        raise JaceError("There is no background task {name!r}. /task list shows them.", name=one_line(name, 40))
 
     def cancel(self, task: QueuedTask) -> None:
         """Cancel a task. One that is running is only asked to stop; its worker ends it."""
@@ -95,7 +96,7 @@ class Queue:
             self._update(task, waiting, state="cancelled", ended=time.time(), announced=True)
             or self._update(task, "state = 'running'", cancelling=True)
         ):
-            raise JaceError(f"{self.get(task.id).headline}\nThere is nothing to cancel.")
+            raise JaceError("{headline}\nThere is nothing to cancel.", headline=self.get(task.id).headline)
 
     def resume(
         self, task: QueuedTask, flags: Mapping[str, Any], listener: str = "", payer: Payer | None = None
@@ -103,8 +104,8 @@ class Queue:
         fresh = {"state": "queued", "cancelling": False, "announced": False, "answer": "", "remarks": ""}
         stopped = "state IN ('interrupted', 'failed', 'cancelled')"
         if not self._update(task, stopped, **fresh, flags=_terms(flags, payer), listener=listener or task.listener):
-            only = "Only one that was interrupted, has failed or was cancelled can be resumed."
-            raise JaceError(f"{self.get(task.id).headline}\n{only}")
+            only = Message("Only one that was interrupted, has failed or was cancelled can be resumed.")
+            raise JaceError(Message.joined("\n", [self.get(task.id).headline, only]))
 
     # For workers
 
@@ -142,7 +143,9 @@ class Queue:
         except Timeout:
             return None
         except OSError as error:
-            raise JaceError(f"Cannot lock {lock.lock_file}: {error.strerror}.") from None
+            raise JaceError(
+                "Cannot lock {lock_file}: {strerror}.", lock_file=lock.lock_file, strerror=error.strerror
+            ) from None
         return lock
 
     def _select(self, condition: str, *values: object) -> list[QueuedTask]:
@@ -181,7 +184,9 @@ class Queue:
 
     def _unusable(self, error: Exception) -> JaceError:
         return JaceError(
-            f"The task queue {self.path} cannot be used: {error}. If it is damaged, move it away to start afresh."
+            "The task queue {path} cannot be used: {error}. If it is damaged, move it away to start afresh.",
+            path=self.path,
+            error=error,
         )
 
 

@@ -9,13 +9,14 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.plain_text import Narration
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.background.settings import BackgroundSettings
-from jace.agent_core.features.background.task import Payer, QueuedTask
+from jace.agent_core.features.background.task import STATES, Payer, QueuedTask
 from jace.agent_core.features.background.task_config import kept_flags, strictest
 from jace.agent_core.features.ledger.cap import Spending, require_prices
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import local_time, one_line, printable
+from jace.agent_core.text.language import Message, tr
 
 _CANCEL_SECONDS = 5
 
@@ -41,37 +42,45 @@ class QueueCommands:
         return task
 
     def receipt(self, task: QueuedTask) -> Report:
-        lines = [f"Queued background task {task.id}: {one_line(task.prompt, 100)}"]
+        lines = [tr("Queued background task {id}: {prompt}", id=task.id, prompt=one_line(task.prompt, 100))]
         if not (self._listener and self._config.table(BackgroundSettings).work):
-            lines.append("It is worked by an open Jace, or by: jace task work")
+            lines.append(tr("It is worked by an open Jace, or by: jace task work"))
         if not any((folder / ".git").exists() for folder in (task.project, *task.project.parents)):
-            lines.append("Without git it gets no worktree, and can edit only what a saved rule allows (see /rules).")
+            lines.append(
+                tr("Without git it gets no worktree, and can edit only what a saved rule allows (see /rules).")
+            )
         return Report(text="\n".join(lines))
 
     def listed(self) -> Report:
         rows = tuple(
-            (task.id, task.state, local_time(task.added), one_line(task.prompt, 60), task.worktree)
+            (task.id, tr(STATES[task.state]), local_time(task.added), one_line(task.prompt, 60), task.worktree)
             for task in self._queue.listed()
         )
         if not rows:
             command = "/task" if self._listener else "jace task"
-            return Report(text=f"This project has no background tasks. Add one: {command} add PROMPT")
-        return Report(title="Background tasks", columns=("ID", "State", "Added", "Task", "Worktree"), rows=rows)
+            return Report(
+                text=tr("This project has no background tasks. Add one: {command} add PROMPT", command=command)
+            )
+        return Report(
+            title=tr("Background tasks"),
+            columns=(tr("ID"), tr("State"), tr("Added"), tr("Task"), tr("Worktree")),
+            rows=rows,
+        )
 
     def log(self, name: str) -> Report:
         task = self._queue.get(name)
         lines = [*self._transcript(task)] or [f"> {task.prompt}", task.answer]
-        text = "\n".join(filter(None, [*lines, task.remarks, *task.next_steps]))
-        return Report(title=task.headline, text=printable(text))
+        text = Message.joined("\n", [*lines, task.local_remarks or task.remarks, *task.next_steps]).local
+        return Report(title=task.headline.local, text=printable(text))
 
     def cancel(self, name: str) -> Report:
         self._queue.cancel(self._queue.get(name))
         deadline = time.monotonic() + _CANCEL_SECONDS
         while not (task := self._queue.get(name)).over:
             if time.monotonic() > deadline:
-                return Report(text=f"Background task {task.id} was told to stop, and has not stopped yet.")
+                return Report(text=tr("Background task {id} was told to stop, and has not stopped yet.", id=task.id))
             time.sleep(0.05)
-        return Report(text="\n".join([task.headline, *task.next_steps]))
+        return Report(text=Message.joined("\n", [task.headline, *task.next_steps]).local)
 
     def _payer(self) -> Payer | None:
         if not (cap := self._config.settings.limits.max_cost):

@@ -17,6 +17,7 @@ from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
 from jace.agent_core.text.decoding import decode_typed
+from jace.agent_core.text.language import tr
 
 _ACTIONS = {
     "add": "queue a task",
@@ -48,7 +49,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, config: Config) -> int:
     if ignored := [flag for name, flag in _IGNORED.items() if getattr(options, name)]:
-        _complain(f"ignoring {', '.join(ignored)}: a background task runs under saved rules only.")
+        _complain(tr("ignoring {flags}: a background task runs under saved rules only.", flags=", ".join(ignored)))
     queue = QueueCommands(config)
     match options.action:
         case "work":
@@ -71,7 +72,7 @@ def _work(config: Config, watch: bool) -> int:
 
     def tell(task: QueuedTask) -> None:
         told.append(task.id)
-        _show(Report(text=task.news(config.table(BackgroundSettings).answer_characters)))
+        _show(Report(text=task.news(config.table(BackgroundSettings).answer_characters).local))
 
     worker = Worker(config, tell)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -81,7 +82,7 @@ def _work(config: Config, watch: bool) -> int:
     if watch:
         worker.watch(_complain)
     elif not told:
-        _show(Report(text="No task is queued."))
+        _show(Report(text=tr("No task is queued.")))
     return 130 if worker.leaving.is_set() else 0
 
 

@@ -5,10 +5,19 @@ from typing import Any, Literal
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 
-CUT_OFF = "The Jace that worked on it was stopped."
+STATES: dict[State, str] = {
+    "queued": marked("queued"),
+    "running": marked("running"),
+    "done": marked("done"),
+    "failed": marked("failed"),
+    "cancelled": marked("cancelled"),
+    "interrupted": marked("interrupted"),
+}
+CUT_OFF = marked("The Jace that worked on it was stopped.")
 
 
 class Payer(Data, frozen=True, kw_only=True):
@@ -49,19 +58,29 @@ class QueuedTask(Data, frozen=True, kw_only=True):
         return self.state not in ("queued", "running")
 
     @property
-    def headline(self) -> str:
-        state = "has failed" if self.state == "failed" else f"is {self.state}"
-        return f"Background task {self.id} {state}: {one_line(self.prompt, 100)}"
+    def headline(self) -> Message:
+        prompt = one_line(self.prompt, 100)
+        if self.state == "failed":
+            return Message("Background task {id} has failed: {prompt}", id=self.id, prompt=prompt)
+        return Message(
+            "Background task {id} is {state}: {prompt}", id=self.id, state=Message(STATES[self.state]), prompt=prompt
+        )
 
     @property
-    def next_steps(self) -> list[str]:
-        merge = f"Its work is kept (branch {self.branch}). /worktree merge {self.worktree} brings it in."
-        resume = f"/task resume {self.id} goes on with it."
+    def next_steps(self) -> list[Message]:
+        merge = Message(
+            "Its work is kept (branch {branch}). /worktree merge {worktree} brings it in.",
+            branch=self.branch,
+            worktree=self.worktree,
+        )
+        resume = Message("/task resume {id} goes on with it.", id=self.id)
         steps = ((merge, self.worktree), (resume, self.state != "done"))
         return [step for step, applies in steps if applies and self.over]
 
-    def news(self, characters: int) -> str:
-        answer = self.answer.strip()
-        if len(answer) > characters:
-            answer = f"{answer[:characters]}… (/task log {self.id} has the rest)"
-        return "\n".join(filter(None, [self.headline, answer, self.remarks, *self.next_steps]))
+    def news(self, characters: int) -> Message:
+        answer: str | Message = self.answer.strip()
+        if len(self.answer.strip()) > characters:
+            answer = Message("{answer}… (/task log {id} has the rest)", answer=str(answer)[:characters], id=self.id)
+        return Message.joined(
+            "\n", [self.headline, answer, Message.both(self.remarks, self.local_remarks), *self.next_steps]
+        )

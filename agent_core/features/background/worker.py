@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import JaceError, NoModel, SettingsError
 from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import Message
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -61,7 +62,7 @@ class Worker:
         self._left = left
         if left:
             first = next(iter(left.values()))
-            raise type(first)(f"Left {', '.join(left)} in the queue. {first}")
+            raise type(first)(Message("Left {ids} in the queue. {first}", ids=", ".join(left), first=first))
 
     def has_work(self) -> bool:
         """Whether a task is running, or is queued for it to take."""
@@ -81,7 +82,7 @@ class Worker:
                 if os.path.lexists(self._config.folder("queue")):
                     self.drain()
             except JaceError as error:
-                if last != (last := str(error)):
+                if last != (last := error.local):
                     complain(last)
                 self.leaving.wait(_AFTER_A_PROBLEM_SECONDS)
 
@@ -126,7 +127,7 @@ def working(config: Config) -> Iterator[Callable[[], bool]]:
     def tell(task: "QueuedTask") -> None:
         if worker.leaving.is_set() and task.over:
             with suppress(OSError):
-                print(task.headline, *task.next_steps, sep="\n", file=sys.stderr)
+                print(Message.joined("\n", [task.headline, *task.next_steps]).local, file=sys.stderr)
 
     worker = Worker(config, tell)
 

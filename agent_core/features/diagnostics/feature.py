@@ -1,17 +1,18 @@
 """After a write: runs the user's formatter and linter, and tells the model about new syntax errors."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.display import Display
 from jace.agent_core.settings.core_tables import PATH, command_words
-from jace.agent_core.text import count, one_line, printable, some
+from jace.agent_core.text import one_line, printable, some
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.file_change import Plan, Written, diff_display, joined
 from jace.agent_core.tools.calls import Call
@@ -42,17 +43,22 @@ class Diagnostics(Feature):
             await check.format()
         await asyncio.gather(*map(parse, checks))
         for check in checks:
-            await check.run("linter", context.config.settings.tools.linters)
+            await check.run(marked("linter"), context.config.settings.tools.linters)
         plans = tuple(check.plan for check in checks)
         display, seen = joined([plan.display for plan in plans]), dict(result.seen)
         if display.files and (badges := dict.fromkeys(badge for check in checks for badge in check.badges)):
-            display = structs.replace(display, note=" · ".join([display.note, *badges]))
+            display = _with_badges(display, badges)
         for plan, written in zip(plans, result.plans, strict=True):
             if plan.known and plan.after is not written.after:
                 seen[plan.path] = files.digest(plan.after)
                 context.workspace.remember(seen[plan.path], plan.after)
         text = "\n".join([result.text, *_notes(checks, context)])
         return replace(result, text=text, display=display, seen=seen, plans=plans)
+
+
+def _with_badges(display: Display, badges: Iterable[Message]) -> Display:
+    note = Message.both(display.in_english().note, display.note)
+    return display.worded(note=Message.joined(" · ", [note, *badges]))
 
 
 def _notes(checks: list["_Check"], context: RunContext) -> Iterator[str]:
@@ -76,7 +82,7 @@ class _Check:
         self.plan = plan
         self.notes: list[tuple[str, str]] = []
         """Notes for the model, each with what it quotes."""
-        self.badges: list[str] = []
+        self.badges: list[Message] = []
         self._context = context
         self._path, self._name = plan.path, plan.display.path
         self._may_quote = context.policy.may_read(str(plan.path))
@@ -91,10 +97,10 @@ class _Check:
                 # Someone else's change must not pass for the formatter's, which the model may overwrite.
                 if await asyncio.to_thread(files.load, self._path, self._name, settings.edit_bytes) != written:
                     return
-                await self.run("formatter", settings.formatters)
+                await self.run(marked("formatter"), settings.formatters)
                 now = await asyncio.to_thread(files.load, self._path, self._name, settings.edit_bytes)
             if now is None:
-                raise ToolError(f"{self._name} is gone.")
+                raise ToolError("{name} is gone.", name=self._name)
             if now == written:
                 return
             formatting = await asyncio.to_thread(self._diff, written, now)
@@ -102,10 +108,10 @@ class _Check:
         except (ToolError, OSError) as error:
             self._note(f"The formatter's result cannot be read. {error}")
             return
-        badges = "".join(f" · {badge}" for badge in self.badges)
+
         display = diff_display(self.plan.display.verb, self._name, whole)
-        self.plan = replace(self.plan, after=now, display=structs.replace(display, note=display.note + badges))
-        self._note("The formatter then changed the file.", formatting.body, "formatted")
+        self.plan = replace(self.plan, after=now, display=_with_badges(display, self.badges))
+        self._note("The formatter then changed the file.", formatting.body, Message("formatted"))
 
     async def parse(self) -> None:
         context, settings = self._context, self._context.config.settings.tools
@@ -128,7 +134,7 @@ class _Check:
             ]
             if language in ("c", "cpp", "header"):
                 rows.append("Macros are not expanded. If one is the cause, leave the code as it is.")
-            errors = count(len(faults), "new syntax error")
+            errors = Message.plural("{n} new syntax error", "{n} new syntax errors", len(faults))
             self._note(f"The file was written, but has {errors}.", "\n".join(rows), errors)
 
     async def run(self, role: str, table: Mapping[str, str]) -> None:
@@ -138,13 +144,17 @@ class _Check:
             try:
                 finished = await context.workspace.run(words, environment(context.config), seconds=seconds)
             except OSError as error:
-                self._note(f"{program}, from tools.{role}s, cannot run: {error.strerror}.", badge=f"no {role}")
+                badge = Message("no {role}", role=Message(role))
+                self._note(f"{program}, from tools.{role}s, cannot run: {error.strerror}.", badge=badge)
                 continue
             said = printable(await asyncio.to_thread(readable, (finished.output + finished.errors)[:100_000])).strip()
             if finished.code is None:
-                self._note(f"{program} was stopped after {seconds:g} s.", said, f"{role} timed out")
+                self._note(
+                    f"{program} was stopped after {seconds:g} s.", said, Message("{role} timed out", role=Message(role))
+                )
             elif finished.code:
-                self._note(f"{program} ended with exit {finished.code}.", said, f"{role} exit {finished.code}")
+                badge = Message("{role} exit {code}", role=Message(role), code=finished.code)
+                self._note(f"{program} ended with exit {finished.code}.", said, badge)
             elif said and role == "linter":
                 self._note(f"{program} passed.", said)
 
@@ -156,12 +166,11 @@ class _Check:
         old, new = (notebooks.shown(data, self._name, mask) or self._text(data) for data in (before or b"", after))
         return unified(old, new)
 
-    def _note(self, text: str, quote: str = "", badge: str = "") -> None:
+    def _note(self, text: str, quote: str = "", badge: Message | None = None) -> None:
         self.notes.append((text, quote if self._may_quote else ""))
         if badge:
             self.badges.append(badge)
-            shown = self.plan.display
-            self.plan = replace(self.plan, display=structs.replace(shown, note=f"{shown.note} · {badge}"))
+            self.plan = replace(self.plan, display=_with_badges(self.plan.display, [badge]))
 
 
 def _commands(table: Mapping[str, str], name: str, path: Path) -> list[list[str]]:

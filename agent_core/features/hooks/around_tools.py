@@ -12,6 +12,7 @@ from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tool_aliases import aliases_of
 from jace.agent_core.policy.rules import RENAME
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.edit import EditArguments
 from jace.agent_core.tools.calls import Call
@@ -34,7 +35,9 @@ async def before(hook_runner: HookRunner, call: Call, context: RunContext) -> tu
         part_now, responses = await _before_one(hook_runner, part, context)
         if any(each.block or each.halt for each in responses):
             where = f"{part.action.paths[0]}: " if len(parts) > 1 else ""
-            return call, [replace(each, block=each.block and where + each.block) for each in responses]
+            return call, [
+                replace(each, block=each.block and Message.joined("", [where, each.block])) for each in responses
+            ]
         changed.append(part_now)
         answers.append(responses)
     allowed = all(any(each.permission == "allow" for each in responses) for responses in answers)

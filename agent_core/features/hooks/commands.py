@@ -6,6 +6,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.features.hooks.feature import Hooks
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.text import revealed
+from jace.agent_core.text.language import local, tr
 
 
 async def hooks(agent: Agent, _: str) -> Outcome:
@@ -13,25 +14,25 @@ async def hooks(agent: Agent, _: str) -> Outcome:
     await hook_runner.reload()
     fresh, table = agent.config, hook_runner.table
     waiting = [consent.path for consent in fresh.pending if consent.title.startswith("Hooks")]
-    notes = [*table.faults, *table.problems]
-    notes += [f"The hooks in {path} do not run until you trust them: /trust." for path in waiting]
+    notes = [*map(local, table.faults), *table.problems]
+    notes += [tr("The hooks in {path} do not run until you trust them: /trust.", path=path) for path in waiting]
     if not fresh.table(HookSettings).enabled:
-        notes.append("Hooks are off (hooks.enabled).")
+        notes.append(tr("Hooks are off (hooks.enabled)."))
     if not table.entries:
-        places = f"{fresh.home / 'hooks.json'}, .jace/hooks.json or .claude/settings.json"
-        return said("\n".join(notes) or f"There are no hooks. Jace reads them from {places}.")
+        places = tr("{file}, .jace/hooks.json or .claude/settings.json", file=fresh.home / "hooks.json")
+        return said("\n".join(notes) or tr("There are no hooks. Jace reads them from {places}.", places=places))
     rows = tuple(
         (
             each.event,
             revealed(f"{each.matcher or '*'} if {each.condition}" if each.condition else each.matcher or "*"),
             revealed(each.line),
-            f"{each.timeout:g} s",
+            tr("{seconds:g} s", seconds=each.timeout),
             agent.workspace.name(each.file),
         )
         for each in table.entries
     )
-    columns = ("Event", "Matches", "Command", "Timeout", "File")
-    return Outcome(Report(title="Hooks", columns=columns, rows=rows, text="\n".join(notes)))
+    columns = (tr("Event"), tr("Matches"), tr("Command"), tr("Timeout"), tr("File"))
+    return Outcome(Report(title=tr("Hooks"), columns=columns, rows=rows, text="\n".join(notes)))
 
 
 COMMANDS = (Command("hooks", "Read the hooks again, and list them", hooks, topic="Extensions"),)

@@ -14,8 +14,9 @@ from jace.agent_core.events.data import parse_json
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.settings.redact import redact_known
-from jace.agent_core.text import duration, one_line, printable
+from jace.agent_core.text import duration_message, one_line, printable
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.sandboxing import keep_confined
 from jace.agent_core.workspace.programs import find_program
@@ -32,7 +33,7 @@ _NOT_EXPORTED = ("_", "SHLVL", "PWD", "OLDPWD", "LC_CTYPE")
 _BLOCKS = 2
 _NOT_STARTED = 126
 """The lowest exit code by which a shell says that the program could not start, or was killed."""
-_NO_REASON = "It gave no reason."
+_NO_REASON = marked("It gave no reason.")
 _PRINTS_CONTEXT = ("UserPromptSubmit", "SessionStart")
 _DECIDING = re.compile(r"""["'](permissionDecision|decision|continue|updatedToolOutput)["']\s*:""")
 _PERMISSIONS = {"allow": "allow", "approve": "allow", "ask": "ask", "defer": "ask", "deny": "deny", "block": "deny"}
@@ -43,7 +44,7 @@ async def run_hook(
 ) -> Finished:
     """Run a hook. The workspace owns the process, so it ends at the timeout, at a cancel, and with Jace."""
     if entry.kind != "command":
-        raise JaceError(f"Jace runs only commands. Change the hook in {entry.file}.")
+        raise JaceError("Jace runs only commands. Change the hook in {file}.", file=entry.file)
     project = str(entry.folder or context.config.project)
     environ = environment(context.config) | dict.fromkeys(_PROJECT_VARIABLES, project) | {"PWD": str(workspace.root)}
     if env_file:
@@ -88,7 +89,8 @@ async def take_exports(env_file: str, context: RunContext) -> None:
             {name: value for name, value in after.items() if name not in _NOT_EXPORTED and before.get(name) != value}
         )
     if ended and ended.code != 0:
-        raise JaceError(one_line(readable(ended.errors), 400) or "Its last command failed.")
+        said = one_line(readable(ended.errors), 400)
+        raise JaceError(Message.of(said or Message("Its last command failed.")))
 
 
 async def _bash(context: RunContext, script: str, *arguments: str) -> Finished | None:
@@ -103,15 +105,15 @@ class Response(Struct, frozen=True):
     """What one hook answered."""
 
     entry: Entry
-    block: str = ""
+    block: str | Message = ""
     """Why it blocks."""
-    halt: str = ""
+    halt: str | Message = ""
     """Why the agent must stop altogether."""
-    failure: str = ""
+    failure: str | Message = ""
     """Why its answer is not known. What a guard could not check is not let through."""
     context: str = ""
     """Text to add for the model."""
-    warning: str = ""
+    warning: str | Message = ""
     """Text to show the user."""
     permission: str = ""
     reason: str = ""
@@ -121,18 +123,18 @@ class Response(Struct, frozen=True):
     """What the model gets in place of the tool's result."""
 
     @property
-    def who(self) -> str:
-        return f"The {self.entry.event} hook `{one_line(self.entry.line, 60)}`"
+    def who(self) -> Message:
+        return Message("The {event} hook `{line}`", event=self.entry.event, line=one_line(self.entry.line, 60))
 
 
-def failed(entry: Entry, why: str) -> Response:
-    return Response(entry, failure=f"{Response(entry).who} {why}".strip())
+def failed(entry: Entry, why: Message) -> Response:
+    return Response(entry, failure=Message.joined(" ", [Response(entry).who, why]))
 
 
 def read_response(entry: Entry, ended: Finished, context: RunContext, seconds: float) -> Response:
     """Read a hook's answer. JSON counts with any exit code, and exit 2 blocks whatever the JSON says."""
     if ended.code is None:
-        return failed(entry, f"timed out after {duration(seconds)}, and was stopped.")
+        return failed(entry, Message("timed out after {seconds}, and was stopped.", seconds=duration_message(seconds)))
     output, errors = readable(ended.output).lstrip("\ufeff").strip(), _words(readable(ended.errors), context)
     try:
         answer = parse_json(output)
@@ -142,25 +144,25 @@ def read_response(entry: Entry, ended: Finished, context: RunContext, seconds: f
         broken = bool(_DECIDING.search(output)) or (output.startswith("{") and entry.event not in _PRINTS_CONTEXT)
     response = _from_json(entry, answer, context) if isinstance(answer, dict) else Response(entry)
     if ended.code == _BLOCKS:
-        reason = "" if response.block == _NO_REASON else response.block
+        reason = "" if str(response.block) == _NO_REASON else response.block
         printed = _words(output, context) if entry.wakes else ""
-        return replace(response, block=reason or errors or printed or _NO_REASON, failure="")
-    exited = f"failed with exit code {ended.code}. {one_line(errors, 400)}".strip()
+        return replace(response, block=reason or errors or printed or Message(_NO_REASON), failure="")
+    exited = Message.joined(" ", [Message("failed with exit code {code}.", code=ended.code), one_line(errors, 400)])
     if not 0 <= ended.code < _NOT_STARTED:
         return replace(response, failure=failed(entry, exited).failure)
     if isinstance(answer, dict):
         return response
     if broken:
-        return failed(entry, f"printed broken JSON: {one_line(_words(output, context))}")
+        return failed(entry, Message("printed broken JSON: {output}", output=one_line(_words(output, context))))
     if ended.code:
-        return Response(entry, warning=f"{response.who} {exited}")
+        return Response(entry, warning=failed(entry, exited).failure)
     return Response(entry, context=_words(output, context) if entry.event in _PRINTS_CONTEXT else "")
 
 
 def _from_json(entry: Entry, answer: dict[str, Any], context: RunContext) -> Response:
     specific = answer.get("hookSpecificOutput") or {}
     if not isinstance(specific, dict):
-        return failed(entry, 'printed a "hookSpecificOutput" that is not an object.')
+        return failed(entry, Message('printed a "hookSpecificOutput" that is not an object.'))
     parts, answer = (answer, specific), answer | specific
 
     def said(key: str) -> str:
@@ -170,14 +172,20 @@ def _from_json(entry: Entry, answer: dict[str, Any], context: RunContext) -> Res
     decisions = [_PERMISSIONS.get(word.strip().lower()) for word in words]
     permission = next((each for each in ("deny", "ask", "allow") if each in decisions), "")
     reason, change = said("permissionDecisionReason") or said("reason"), answer.get("updatedInput") or {}
-    unclear = f"the decision {one_line(words[decisions.index(None)])!r}" if None in decisions else ""
+    unclear = (
+        Message("the decision {decision!r}", decision=one_line(words[decisions.index(None)]))
+        if None in decisions
+        else ""
+    )
     if not isinstance(change, dict):
-        unclear, change = 'an "updatedInput" that is not an object', {}
+        unclear, change = Message('an "updatedInput" that is not an object'), {}
     return Response(
         entry,
-        block=(reason or _NO_REASON) if permission == "deny" else "",
-        halt=(said("stopReason") or _NO_REASON) if answer.get("continue") is False else "",
-        failure=failed(entry, f"gave {unclear}, which Jace does not understand.").failure if unclear else "",
+        block=(reason or Message(_NO_REASON)) if permission == "deny" else "",
+        halt=(said("stopReason") or Message(_NO_REASON)) if answer.get("continue") is False else "",
+        failure=failed(entry, Message("gave {unclear}, which Jace does not understand.", unclear=unclear)).failure
+        if unclear
+        else "",
         context=said("additionalContext"),
         warning=said("systemMessage"),
         permission=permission,

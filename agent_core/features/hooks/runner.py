@@ -19,6 +19,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.settings.trust import decide
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.task_set import TaskSet
+from jace.agent_core.text.language import Message, local, tr
 from jace.agent_core.tools.base import RunContext
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class HookRunner:
 
     # The files
 
-    async def check_files(self, context: RunContext) -> str:
+    async def check_files(self, context: RunContext) -> str | Message:
         """Take in what has changed in the files. Returns why nothing may run, if that is so."""
         if not self._runner.config.table(HookSettings).enabled:
             return ""
@@ -70,10 +71,11 @@ class HookRunner:
                     await self.reload()
                     await self._ask_about_changed(context)
                 except (JaceError, OSError) as error:
-                    return f"The hooks cannot be read again, so nothing runs. {error}"
+                    return Message("The hooks cannot be read again, so nothing runs. {error}", error=error)
                 self._written = written
         if faults := self.table.faults:
-            return "\n".join([*faults, "Nothing runs while a guard may be missing. Put it right, then go on."])
+            advice = Message("Nothing runs while a guard may be missing. Put it right, then go on.")
+            return Message.joined("\n", [*faults, advice])
         return ""
 
     async def reload(self) -> None:
@@ -87,8 +89,8 @@ class HookRunner:
         config = self._runner.config
         changed = [file.path for file in config.hook_files if str(file.problem) in self.table.faults]
         for consent in [each for each in config.pending if each.path in changed and context.asker.attended]:
-            title = f"{consent.title} have changed. Run them?"
-            text = f"{consent.text}\n\nWith no, the work goes on without the guards in this file."
+            title = tr("{title} have changed. Run them?", title=consent.title)
+            text = tr("{text}\n\nWith no, the work goes on without the guards in this file.", text=consent.text)
             question = Confirm(topic="trust", title=title, text=text, personal=True)
             if (answer := await context.asker.ask(question, context.emit)).by == "user":
                 await asyncio.to_thread(decide, config, consent, answer.choice == "yes")
@@ -121,7 +123,11 @@ class HookRunner:
             responses = await self.run({entry: {"source": source} for entry in entries}, context, env_file)
             await take_exports(env_file, context)
         except (JaceError, OSError, ValueError) as error:
-            context.emit(Notice(level="warning", text=f"The start hooks' CLAUDE_ENV_FILE could not be used: {error}"))
+            context.emit(
+                Notice(
+                    level="warning", text=tr("The start hooks' CLAUDE_ENV_FILE could not be used: {error}", error=error)
+                )
+            )
         return responses
 
     async def run(
@@ -159,9 +165,9 @@ class HookRunner:
         try:
             ended = await run_hook(entry, encode(payload | fields) + b"\n", context, workspace, seconds, env_file)
         except (JaceError, OSError, ValueError) as error:
-            response = failed(entry, f"could not run: {error}")
+            response = failed(entry, Message("could not run: {error}", error=error))
         else:
             response = read_response(entry, ended, context, seconds)
         for text in filter(None, (response.failure, response.warning)):
-            context.emit(Notice(level="warning", text=text))
+            context.emit(Notice(level="warning", text=local(text)))
         return response

@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import GUARD_EVENTS, SHAPE, line_of
+from jace.agent_core.text.language import Message, tr
 
 EVENTS = {
     "PreToolUse": "before_tool",
@@ -114,7 +115,7 @@ class Table(Struct):
     entries: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Mistakes that cost no guard. They are warnings."""
-    faults: list[str] = field(default_factory=list)
+    faults: list[str | Message] = field(default_factory=list)
     """Mistakes that may cost a guard. Nothing runs while there is one."""
 
     @classmethod
@@ -139,8 +140,14 @@ class Table(Struct):
             return
         start = max(0, file.text.find(json.dumps(name, ensure_ascii=False)))
 
-        def say(near: Any, what: str) -> str:
-            return f"{file.path}, line {line_of(near or name, file.text, start)}: A {name} hook {what}"
+        def say(near: Any, what: Message) -> Message:
+            return Message(
+                "{path}, line {line}: A {name} hook {what}",
+                path=file.path,
+                line=line_of(near or name, file.text, start),
+                name=name,
+                what=what,
+            )
 
         for group in _listed(groups):
             group = group if isinstance(group, dict) else {"command": group}
@@ -150,26 +157,39 @@ class Table(Struct):
                     entry = _entry(event, group, written, file, config)
                 except _Mistake as mistake:
                     if event in GUARD_EVENTS and not _in_background(written):
-                        self.faults.append(say(mistake.near, str(mistake)))
+                        self.faults.append(say(mistake.near, mistake.what))
                     else:
-                        self.problems.append(say(mistake.near, f"{mistake} It is skipped."))
+                        self.problems.append(tr("{problem} It is skipped.", problem=say(mistake.near, mistake.what)))
                     continue
                 self.entries.append(entry)
                 if entry.unknown and event == "PreToolUse":
-                    what = f'has the field "{entry.unknown[0]}", which Jace does not know. It can block, but not allow.'
-                    self.problems.append(say(entry.unknown[0], what))
+                    what = Message(
+                        'has the field "{field}", which Jace does not know. It can block, but not allow.',
+                        field=entry.unknown[0],
+                    )
+                    self.problems.append(say(entry.unknown[0], what).local)
 
     def _add_unknown_event(self, file: HookFile, name: str, groups: Any) -> None:
         if not groups or name in _REMARKS:
             return
         near = [_ALL_SPELLINGS[each] for each in difflib.get_close_matches(_plain(name), _ALL_SPELLINGS, n=1)]
-        hint = f"Did you mean {near[0]}?" if near and near[0] in EVENTS else f"It has {', '.join(EVENTS)}."
-        text = f"{file.path}, line {line_of(name, file.text)}: Jace has no event {name}. {hint}"
+        hint = (
+            Message("Did you mean {near}?", near=near[0])
+            if near and near[0] in EVENTS
+            else Message("It has {events}.", events=", ".join(EVENTS))
+        )
+        text = Message(
+            "{path}, line {line}: Jace has no event {name}. {hint}",
+            path=file.path,
+            line=line_of(name, file.text),
+            name=name,
+            hint=hint,
+        )
         # Claude Code gains events, so in its files a new name is no sign of a mistyped guard.
         if near[0] in GUARD_EVENTS if near else file.path.parent.name != ".claude":
             self.faults.append(text)
         else:
-            self.problems.append(f"{text} It is skipped.")
+            self.problems.append(tr("{problem} It is skipped.", problem=text))
 
 
 def _entry(event: str, group: dict[str, Any], hook: dict[str, Any], file: HookFile, config: Config) -> Entry:
@@ -179,17 +199,17 @@ def _entry(event: str, group: dict[str, Any], hook: dict[str, Any], file: HookFi
         # It is a sound guard that cannot run here, so it stays in the table, and what it matches is asked about.
         command = f"type {kind}"
     elif kind != "command":
-        raise _Mistake(hook["type"], f"has the type {kind}, and Jace runs only commands.")
+        raise _Mistake(hook["type"], Message("has the type {kind}, and Jace runs only commands.", kind=kind))
     if not isinstance(command, str) or not command.strip() or "\0" in command:
-        raise _Mistake(None, f"has no command. {SHAPE}")
+        raise _Mistake(None, Message("has no command. {shape}", shape=SHAPE))
     if args is not None and not (isinstance(args, list) and all(isinstance(word, str) for word in args)):
-        raise _Mistake("args", 'has "args" that are not a list of strings.')
+        raise _Mistake("args", Message('has "args" that are not a list of strings.'))
     if not isinstance(condition, str):
-        raise _Mistake("if", 'has an "if" that is not one rule, such as "Bash(git *)".')
+        raise _Mistake("if", Message('has an "if" that is not one rule, such as "Bash(git *)".'))
     if condition and event not in _TOOL_EVENTS:
-        raise _Mistake(condition, 'has an "if", which only a tool call can fit. Remove it.')
+        raise _Mistake(condition, Message('has an "if", which only a tool call can fit. Remove it.'))
     if (shell := hook.get("shell", "bash")) not in ("bash", "powershell"):
-        raise _Mistake(shell, 'has a "shell" that is neither "bash" nor "powershell".')
+        raise _Mistake(shell, Message('has a "shell" that is neither "bash" nor "powershell".'))
     known = _FIELDS | _REMARKS | ({"matcher"} if hook is group else set())
     unknown = [key for key in hook if key not in known and kind == "command"]
     unknown += [key for key in group if key not in _GROUP_FIELDS and hook is not group]
@@ -228,9 +248,14 @@ def _matcher(written: Any) -> str:
     try:
         re.compile(matcher)
     except (re.error, TypeError, OverflowError) as error:
-        raise _Mistake(written, f"has a matcher that is neither names nor a regular expression ({error}).") from None
+        raise _Mistake(
+            written, Message("has a matcher that is neither names nor a regular expression ({error}).", error=error)
+        ) from None
     if rule := _RULE.search(matcher):
-        raise _Mistake(written, f'has a rule for a matcher, which no tool would match. Put {rule[0]} in its "if".')
+        raise _Mistake(
+            written,
+            Message('has a rule for a matcher, which no tool would match. Put {rule} in its "if".', rule=rule[0]),
+        )
     return str(matcher)
 
 
@@ -245,4 +270,4 @@ def _seconds(written: Any) -> float:
             return seconds
     except ValueError:
         pass
-    raise _Mistake("timeout", "has a timeout that is not a number of seconds above 0.")
+    raise _Mistake("timeout", Message("has a timeout that is not a number of seconds above 0."))

@@ -15,12 +15,14 @@ from jace.agent_core.features.instructions.feature import Instructions
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import tokens
+from jace.agent_core.text.language import marked, tr
 
 _TASK = Path(__file__).parent / "init.md"
 _AFRESH = "AGENTS.md exists. Read it, keep the rules that still hold, and write it anew."
-_FROZEN = (
-    "This conversation keeps the prompt that it began with, which is shown here, so that the cache hits. Changed rules "
-    "and skills reach the model with your next message. /clear starts with the layers as they are now."
+_FROZEN = marked(
+    "This conversation keeps the prompt that it began with, which is shown here, so that the cache "
+    "hits. Changed rules and skills reach the model with your next message. /clear starts with the "
+    "layers as they are now."
 )
 
 
@@ -31,7 +33,7 @@ async def init(agent: Agent, arguments: str) -> Outcome:
         raise JaceError("/init writes AGENTS.md, and the permission mode is read-only. Change it with /permissions.")
     exists = (agent.config.root / "AGENTS.md").exists()
     if exists and not arguments:
-        return said("AGENTS.md exists, and stays as it is. /init --force rewrites it.")
+        return said(tr("AGENTS.md exists, and stays as it is. /init --force rewrites it."))
     task = await asyncio.to_thread(_TASK.read_text, encoding="utf-8")
     return Outcome(prompt=(task + _AFRESH if exists else task).strip(), mode="react")
 
@@ -44,26 +46,30 @@ async def prompt(agent: Agent, name: str) -> Outcome:
     found = list(layers(agent.config, agent.workspace.root, runner.sections(agent.tools)))
     if name:
         if not (layer := next((each for each in found if each.name == name.lower()), None)):
-            raise JaceError(f"There is no layer {name[:40]!r}. The layers are: {', '.join(LAYERS)}.")
-        return Outcome(Report(title=f"The {layer.name} layer", text=layer.text or "It is empty."))
+            raise JaceError(
+                "There is no layer {name!r}. The layers are: {layers}.", name=name[:40], layers=", ".join(LAYERS)
+            )
+        return Outcome(Report(title=tr("The {name} layer", name=layer.name), text=layer.text or tr("It is empty.")))
     fresh = runner.prepare(Assignment()).spec.prompt
     text = agent.history.prompt.system if agent.history.prompt else fresh
     rules = {"project": "".join(f", {rule.name}" for rule in instructions.rules)}
     rows = tuple(
-        (each.name, tokens(estimate(each.text)), f"{each.override or 'built-in'}{rules.get(each.name, '')}")
+        (each.name, tokens(estimate(each.text)), f"{each.override or tr('built-in')}{rules.get(each.name, '')}")
         for each in found
     )
-    notes = [f"Warning: {problem}" for problem in problems]
+    notes = [tr("Warning: {problem}", problem=problem) for problem in problems]
     if text != fresh:
-        notes.append(_FROZEN)
-    title = f"System prompt, about {tokens(estimate(text))} tokens"
+        notes.append(tr(_FROZEN))
+    title = tr("System prompt, about {tokens} tokens", tokens=tokens(estimate(text)))
     return Outcome(
-        Report(title=title, text="\n\n".join([text, *notes]), columns=("Layer", "Tokens", "From"), rows=rows)
+        Report(
+            title=title, text="\n\n".join([text, *notes]), columns=(tr("Layer"), tr("Tokens"), tr("From")), rows=rows
+        )
     )
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:
-    return [("Instructions", ", ".join(rule.name for rule in agent.feature(Instructions).rules))]
+    return [(tr("Instructions"), ", ".join(rule.name for rule in agent.feature(Instructions).rules))]
 
 
 COMMANDS = (

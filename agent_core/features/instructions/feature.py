@@ -19,6 +19,7 @@ from jace.agent_core.features.instructions.settings import InstructionSettings
 from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import tokens
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.workspace.files import is_inside, name_in
@@ -141,7 +142,7 @@ class Instructions(Feature, InLayer):
         for rule in rules:
             if known.get(rule.name) != rule.version:
                 context.emit(ev.Reminder(topic=_TOPIC + rule.name, text=f"{why}\n{blocks[rule.name]}"))
-                context.emit(ev.Notice(text=f"Read the rules in {rule.name}."))
+                context.emit(ev.Notice(text=tr("Read the rules in {name}.", name=rule.name)))
 
     def _withdraw(self, history: History, context: RunContext) -> None:
         current = {rule.name for rule in (*self.rules, *self._scoped)}
@@ -188,8 +189,15 @@ def room_for_rules(config: Config, window: int | None) -> int:
 
 def cuts(rules: Sequence[Rule], room: int) -> list[str]:
     """A sentence on each file that does not fit."""
-    why = f"rules get {tokens(room)} tokens (instructions.rule_tokens, and at most an eighth of the window)"
-    return [f"The middle of {name} is left out, since {why}." for name in fitted(rules, room)[1]]
+    return [
+        tr(
+            "The middle of {name} is left out, since rules get {tokens} tokens "
+            "(instructions.rule_tokens, and at most an eighth of the window).",
+            name=name,
+            tokens=tokens(room),
+        )
+        for name in fitted(rules, room)[1]
+    ]
 
 
 def fitted(rules: Sequence[Rule], room: int) -> tuple[dict[str, str], list[str]]:

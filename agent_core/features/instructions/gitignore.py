@@ -12,6 +12,7 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.text.decoding import decode_typed
+from jace.agent_core.text.language import marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
@@ -41,7 +42,9 @@ class _IgnorePersonalFiles(Tool[Arguments]):
                 gap = end if old and not old.endswith(b"\n") else ""
                 await context.workspace.write(path, before, old + (gap + end.join(missing) + end).encode())
         note = f"+{len(missing)}" if missing else ""
-        return ToolResult("\n".join(missing), Display(verb="Ignore personal rules in", subject=_FILE, note=note))
+        return ToolResult(
+            "\n".join(missing), Display(verb=marked("Ignore personal rules in"), subject=_FILE, note=note)
+        )
 
 
 async def ignore_personal_files(runner: Runner) -> None:

@@ -17,6 +17,7 @@ from jace.agent_core.errors import SettingsError, ToolError
 from jace.agent_core.features.instructions.settings import InstructionSettings
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.globs import matcher
 
 OVERRIDE = "AGENTS.override.md"
@@ -126,7 +127,13 @@ class Reading:
     def _topics(self, folder: Path, source: Source, starts: tuple[Path, ...]) -> Iterator[Rule]:
         paths = list(islice(self._markdown_below(folder, source), _MOST_TOPICS + 1))
         if len(paths) > _MOST_TOPICS:
-            self.problems.append(f"Only the first {_MOST_TOPICS} files in {folder} are read. Join some of them.")
+            self.problems.append(
+                tr(
+                    "Only the first {most} files in {folder} are read. Join some of them.",
+                    most=_MOST_TOPICS,
+                    folder=folder,
+                )
+            )
         for path in paths[:_MOST_TOPICS]:
             given = set(self.given)
             document = Document({}, self._text(path, source, given))
@@ -149,8 +156,13 @@ class Reading:
             wanted = [each for glob in globs if not glob.startswith("!") for each in _matchers(glob)]
             excepted = [each for glob in globs if glob.startswith("!") for each in _matchers(glob[1:])]
         except ToolError:
-            why = "a glob in its `paths` has `..` or too many alternatives"
-            self.problems.append(f"{rule.name} is always loaded, since {why}. Write it more simply.")
+            self.problems.append(
+                tr(
+                    "{name} is always loaded, since a glob in its `paths` has `..` or too many alternatives. "
+                    "Write it more simply.",
+                    name=rule.name,
+                )
+            )
             return rule
         return replace(rule, scope=Scope(starts, wanted or _matchers("**"), excepted))
 
@@ -161,7 +173,7 @@ class Reading:
         try:
             source.admit(folder)
         except SettingsError as error:
-            self.problems.append(str(error))
+            self.problems.append(error.local)
             return
         for path in (path for path in paths if not path.name.startswith(".") and path.name not in _OTHERS_CODE):
             if path.suffix.lower() == ".md":
@@ -180,7 +192,7 @@ class Reading:
         try:
             text = source.read(path).strip()
         except SettingsError as error:
-            self.problems.append(str(error))
+            self.problems.append(error.local)
             return ""
         given.add(real)
         return text

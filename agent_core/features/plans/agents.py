@@ -18,10 +18,18 @@ from jace.agent_core.events.messages import Reply
 from jace.agent_core.features.plans.scheduler import Halt
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.llm.failures import ModelError
+from jace.agent_core.text.language import Message, marked, tr
 
 OPENING = "You are one of the agents that work on a request from the user. Any background to it is attached."
 _RECALL = "recall(query) searches the rest of the conversation, with its replies and results."
 _TOLD_TO_ALL = ("date", "permissions", "cancelled")
+ROLES = {
+    "planner": marked("planner"),
+    "worker": marked("worker"),
+    "reviewer": marked("reviewer"),
+    "teammate": marked("teammate"),
+    "sub-agent": marked("sub-agent"),
+}
 _EARLIER_IMAGES = 4
 _WORKER_TOKENS = 1200
 STEERING = "The user says this to all who work on the request. Follow it where it bears on your own part:"
@@ -90,7 +98,7 @@ class PlanAgents(Hook):
     ) -> Ending:
         """Have an agent answer `text`. Raises `Halt` where no other agent would fare better."""
         opening = self.openings.planner if role == "planner" else self.openings.worker
-        started = AgentStarted(name=f"{role} {task}".strip(), role=role, board=self.board_id, task=task)
+        started = AgentStarted(name=f"{tr(ROLES[role])} {task}".strip(), role=role, board=self.board_id, task=task)
         ending = await self.runner.run_child(
             replace(assignment, hooks=[self, *assignment.hooks]), started, opening, text
         )
@@ -128,11 +136,11 @@ class PlanAgents(Hook):
         return isinstance(cause, JaceError) or (budget is not None and usage.input + usage.output >= budget)
 
 
-def say(runner: Runner, text: str) -> None:
+def say(runner: Runner, text: str | Message) -> None:
     """Add an answer to the main conversation, which may have no prompt yet."""
     history, emit = runner.history(), runner.bus.publish
     if history.prompt is None:
         emit(runner.prepare(Assignment()).spec.fresh_prompt())
-    if text.strip():
-        emit(AssistantMessage(reply=Reply(text=text), composed=True))
+    if str(text).strip():
+        emit(AssistantMessage(reply=Reply(text=str(text)), composed=True, local_text=Message.of(text).translation))
     emit(measure(history, runner.model.chosen, runner.config.settings.context))

@@ -15,17 +15,23 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.panels import TaskAgents
 from jace.agent_core.events.plain_text import progress_line
 from jace.agent_core.events.plan_text import listed, outline
-from jace.agent_core.events.progress import Roster, figures, kind_of, progress_text
+from jace.agent_core.events.progress import STATES, Roster, figures, kind_of, progress_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, TaskState
 from jace.agent_core.features.plans import wording
+from jace.agent_core.features.plans.agents import ROLES
 from jace.agent_core.features.plans.feature import RESUME, RETRY, Plans
 from jace.agent_core.features.undo.commands import FLAGS, patch, read_flags
 from jace.agent_core.features.undo.feature import Options, Undo
 from jace.agent_core.features.undo.timeline import Selection
-from jace.agent_core.text import count, duration, money, one_line
-from jace.agent_core.text.language import Message
+from jace.agent_core.text import local_duration, local_money, one_line
+from jace.agent_core.text.language import Message, marked, plural, tr
 
 USAGE = "[show|diff|cancel|skip|retry|revert] [ID]"
+_MOVED = {
+    "cancelled": marked("The user cancelled it."),
+    "skipped": marked("The user skipped it."),
+    "reverted": marked("The user reverted it."),
+}
 
 
 def enter(agent: Agent, mode: str, text: str) -> Outcome:
@@ -38,7 +44,9 @@ def enter(agent: Agent, mode: str, text: str) -> Outcome:
     if text:
         return Outcome(prompt=text, mode=mode)
     agent.set_mode(mode)
-    return said(f"{mode.capitalize()} mode: each message gets a plan, which you review before it runs. /react leaves.")
+    if mode == "team":
+        return said(tr("Team mode: each message gets a plan, which you review before it runs. /react leaves."))
+    return said(tr("Plan mode: each message gets a plan, which you review before it runs. /react leaves."))
 
 
 async def plan(agent: Agent, text: str) -> Outcome:
@@ -49,20 +57,30 @@ async def react(agent: Agent, text: str) -> Outcome:
     if text:
         return Outcome(prompt=text, mode="react")
     agent.set_mode("react")
-    return said("ReAct mode: the agent acts step by step, with no plan.")
+    return said(tr("ReAct mode: the agent acts step by step, with no plan."))
 
 
 async def tree(agent: Agent, task_id: str) -> Outcome:
     board = agent.feature(Plans).boards.current
     if not board or not board.nodes:
-        return said("There is no plan or to-do list. /plan TASK makes a plan.")
+        return said(tr("There is no plan or to-do list. /plan TASK makes a plan."))
     if task_id and task_id not in board.nodes:
-        raise JaceError(f"There is no task {one_line(task_id, 64)!r}. The ids are: {one_line(listed([*board.nodes]))}")
+        raise JaceError(
+            "There is no task {id!r}. The ids are: {ids}",
+            id=one_line(task_id, 64),
+            ids=one_line(listed([*board.nodes])),
+        )
     nodes = [board.nodes[branch.task.id] for branch in outline([node.task for node in board.nodes.values()])]
-    rows = tuple((n.task.id, n.task.title, listed(n.task.depends_on), n.state, *figures(board, n)) for n in nodes)
+    rows = tuple(
+        (n.task.id, n.task.title, listed(n.task.depends_on), tr(STATES[n.state]), *figures(board, n)) for n in nodes
+    )
     title = f"{kind_of(board)} {progress_text(board)}  {one_line(board.goal, 60)}".rstrip()
     return Outcome(
-        Report(title=title, columns=("ID", "Task", "After", "State", "Time", "Cost"), rows=rows), "tree", task_id
+        Report(
+            title=title, columns=(tr("ID"), tr("Task"), tr("After"), tr("State"), tr("Time"), tr("Cost")), rows=rows
+        ),
+        "tree",
+        task_id,
     )
 
 
@@ -84,12 +102,16 @@ def _steps(agent: Agent, agent_id: str) -> str:
 async def agents(agent: Agent, name: str) -> Outcome:
     members = list((await asyncio.to_thread(_roster, agent)).members.values())
     if not members:
-        return said("No other agent has worked in this session. /plan TASK and /team TASK start some.")
+        return said(tr("No other agent has worked in this session. /plan TASK and /team TASK start some."))
     if not name:
-        rows = tuple((member.name, member.role, member.doing, member.id) for member in members)
-        return Outcome(Report(title="Agents", columns=("Name", "Role", "Doing", "ID"), rows=rows), "agents", "")
+        rows = tuple(
+            (member.name, tr(ROLES.get(member.role, member.role)), member.doing, member.id) for member in members
+        )
+        return Outcome(
+            Report(title=tr("Agents"), columns=(tr("Name"), tr("Role"), tr("Doing"), tr("ID")), rows=rows), "agents", ""
+        )
     if not (found := [each for each in members if name.casefold() in (each.id.casefold(), each.name.casefold())]):
-        raise JaceError(f"No agent is called {one_line(name, 64)!r}. /agents lists them.")
+        raise JaceError("No agent is called {name!r}. /agents lists them.", name=one_line(name, 64))
     member = found[-1]
     text = await asyncio.to_thread(_steps, agent, member.id)
     return Outcome(Report(title=f"{member.name} · {member.doing}", text=text), "agents", member.id)
@@ -97,16 +119,18 @@ async def agents(agent: Agent, name: str) -> Outcome:
 
 def _facts(node: Node) -> tuple[str, str, str]:
     """A task's state, time and cost."""
-    took = duration(node.elapsed(time.time())) if node.started else ""
-    return node.state, took, money(node.cost) if node.cost else ""
+    took = local_duration(node.elapsed(time.time())) if node.started else ""
+    return tr(STATES[node.state]), took, local_money(node.cost) if node.cost else ""
 
 
 def _overview(board: Board) -> Outcome:
     rows = tuple(
         (name, node.task.title, ", ".join(node.task.depends_on), *_facts(node)) for name, node in board.nodes.items()
     )
-    title = f"{one_line(board.goal, 60)}: {wording.progress(board)}"
-    return Outcome(Report(title=title, columns=("ID", "Task", "After", "State", "Time", "Cost"), rows=rows))
+    title = f"{one_line(board.goal, 60)}: {wording.progress(board).local}"
+    return Outcome(
+        Report(title=title, columns=(tr("ID"), tr("Task"), tr("After"), tr("State"), tr("Time"), tr("Cost")), rows=rows)
+    )
 
 
 def _step(event: Event) -> str:
@@ -118,10 +142,13 @@ def _step(event: Event) -> str:
 async def show(agent: Agent, board: Board, node: Node) -> Outcome:
     task = node.task
     steps = list(filter(None, (_step(event) for event in agent.stored() if event.agent_id in node.agents)))
-    note = "" if node.note.strip() in steps else node.note
-    text = "\n\n".join(filter(None, [task.description, task.check and f"Check: {task.check}", "\n".join(steps), note]))
-    title = " · ".join(filter(None, [f"Task {task.id}: {task.title}", *_facts(node)]))
-    agents = TaskAgents(title=f"Task {task.id}: {task.title}", agents=tuple(node.agents), worker=node.worker)
+    note = "" if node.note.strip() in steps else node.local_note
+    check = task.check and tr("Check: {check}", check=task.check)
+    text = "\n\n".join(filter(None, [task.description, check, "\n".join(steps), note]))
+    title = " · ".join(filter(None, [tr("Task {id}: {title}", id=task.id, title=task.title), *_facts(node)]))
+    agents = TaskAgents(
+        title=tr("Task {id}: {title}", id=task.id, title=task.title), agents=tuple(node.agents), worker=node.worker
+    )
     return Outcome(Report(title=title, text=text), action="node", data=agents)
 
 
@@ -133,49 +160,55 @@ async def _changes(agent: Agent, node: Node) -> list[FilesChanged]:
 
 async def diff(agent: Agent, board: Board, node: Node) -> Outcome:
     if not (records := await _changes(agent, node)):
-        return said(f"Task {node.task.id} has no changes to files.")
+        return said(tr("Task {id} has no changes to files.", id=node.task.id))
     shown = (await agent.feature(Undo).review(agent.context(), records)).displays
-    title = f"Changes of task {node.task.id}: {count(len(shown), 'file')}"
+    title = tr("Changes of task {id}: {files}", id=node.task.id, files=plural("{n} file", "{n} files", len(shown)))
     return Outcome(Report(title=title, text="\n".join(map(patch, shown))), "node_diff", tuple(shown))
 
 
 def _move(agent: Agent, board: Board, node: Node, state: TaskState, news: str) -> Outcome:
-    agent.emit(node.changed(board.id, state, "" if state == "pending" else f"The user {state} it."))
+    agent.emit(node.changed(board.id, state, Message(_MOVED[state]) if state in _MOVED else ""))
     if not agent.feature(Plans).is_running(board):
         agent.emit(Reminder(topic="plan", text=f"The user {state} task {node.task.id} of the plan: {node.task.title}"))
         if state == "skipped" and board.open:
-            news += " /plan resume goes on with the plan."
+            news += " " + tr("/plan resume goes on with the plan.")
     return said(news)
 
 
 async def cancel(agent: Agent, board: Board, node: Node) -> Outcome:
     if node.state not in (*ACTIVE, "pending", "blocked"):
-        raise JaceError(f"Task {node.task.id} is {node.state}, so there is nothing to cancel.")
-    return _move(agent, board, node, "cancelled", f"Cancelled task {node.task.id}. What depends on it will not run.")
+        raise JaceError(
+            "Task {id} is {state}, so there is nothing to cancel.", id=node.task.id, state=Message(STATES[node.state])
+        )
+    return _move(
+        agent, board, node, "cancelled", tr("Cancelled task {id}. What depends on it will not run.", id=node.task.id)
+    )
 
 
 async def skip(agent: Agent, board: Board, node: Node) -> Outcome:
     if node.state in FINISHED:
-        raise JaceError(f"Task {node.task.id} is {node.state} already.")
-    return _move(agent, board, node, "skipped", f"Skipped task {node.task.id}. What depends on it can run without it.")
+        raise JaceError("Task {id} is {state} already.", id=node.task.id, state=Message(STATES[node.state]))
+    return _move(
+        agent, board, node, "skipped", tr("Skipped task {id}. What depends on it can run without it.", id=node.task.id)
+    )
 
 
 async def retry(agent: Agent, board: Board, node: Node) -> Outcome:
     if node.state == "blocked" and (needs := [n for n in node.task.depends_on if board.nodes[n].state not in FINISHED]):
-        raise JaceError(f"Task {node.task.id} needs {', '.join(needs)}. Retry or skip that first.")
+        raise JaceError("Task {id} needs {needs}. Retry or skip that first.", id=node.task.id, needs=", ".join(needs))
     if not agent.feature(Plans).is_running(board):
         return Outcome(prompt=RETRY.format(node.task.id), mode=board.kind)
     if node.state == "pending":
-        raise JaceError(f"Task {node.task.id} is waiting to run already.")
-    return _move(agent, board, node, "pending", f"Task {node.task.id} will run again.")
+        raise JaceError("Task {id} is waiting to run already.", id=node.task.id)
+    return _move(agent, board, node, "pending", tr("Task {id} will run again.", id=node.task.id))
 
 
 async def revert(agent: Agent, board: Board, node: Node, **options: Unpack[Options]) -> Outcome:
     name, attempt = node.task.id, node.attempt
     if node.state in ACTIVE:
-        raise JaceError(f"Task {name} is running. Cancel it first: /node cancel {name}")
+        raise JaceError("Task {name} is running. Cancel it first: /node cancel {name}", name=name)
     if not (records := await _changes(agent, node)):
-        raise JaceError(f"Task {name} has no changes to take back.")
+        raise JaceError("Task {name} has no changes to take back.", name=name)
     selection = Selection(
         "restore", Message("task {name} (“{title}”)", name=name, title=one_line(node.task.title, 40)), records
     )
@@ -183,7 +216,7 @@ async def revert(agent: Agent, board: Board, node: Node, **options: Unpack[Optio
     if not reverted.done or node.attempt != attempt:
         return said(reverted.text.local)
     built = [key for key, other in board.nodes.items() if name in other.task.depends_on and other.state == "done"]
-    warning = f"\nBuilt on it, and left as they are: {', '.join(built)}." if built else ""
+    warning = tr("\nBuilt on it, and left as they are: {built}.", built=", ".join(built)) if built else ""
     return _move(agent, board, node, "reverted", reverted.text.local + warning)
 
 
@@ -206,10 +239,15 @@ async def node_command(agent: Agent, text: str) -> Outcome:
     named = words[0].lower() in ACTIONS and " ".join(words) not in board.nodes
     action, name = words[0].lower() if named else "show", " ".join(words[named:])
     if any(options.values()) and action != "revert":
-        raise JaceError(f"Only /node revert takes {' and '.join(FLAGS)}.")
+        raise JaceError("Only /node revert takes {flags}.", flags=", ".join(FLAGS))
     if not (node := board.nodes.get(name)):
-        problem = f"The plan has no task {one_line(name, 64)!r}." if name else "Say which task."
-        raise JaceError(f"{problem} Use /node {USAGE}. The ids are: {one_line(', '.join(board.nodes), 300)}")
+        problem = Message("The plan has no task {id!r}.", id=one_line(name, 64)) if name else Message("Say which task.")
+        raise JaceError(
+            "{problem} Use /node {usage}. The ids are: {ids}",
+            problem=problem,
+            usage=USAGE,
+            ids=one_line(", ".join(board.nodes), 300),
+        )
     return await (revert(agent, board, node, **options) if action == "revert" else ACTIONS[action](agent, board, node))
 
 

@@ -17,6 +17,7 @@ from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.job import Job, Method
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.agent_core.tools.base import RunContext, Tool
 
 if TYPE_CHECKING:
@@ -63,8 +64,12 @@ class Plans(Feature):
 
     async def start(self, context: RunContext) -> None:
         if board := self._interrupted():
-            text = f"The plan “{one_line(board.goal, 60)}” is unfinished: {wording.progress(board)}."
-            context.emit(ev.Notice(level="warning", text=f"{text} /plan resume goes on with it."))
+            text = tr(
+                "The plan “{goal}” is unfinished: {progress}. /plan resume goes on with it.",
+                goal=one_line(board.goal, 60),
+                progress=wording.progress(board),
+            )
+            context.emit(ev.Notice(level="warning", text=text))
 
     async def before_request(self, run: Run) -> None:
         self._todo.remind(run)
@@ -106,8 +111,14 @@ class Plans(Feature):
     async def _offer_to_resume(self, board: Board, steering: Hook) -> Ending | None:
         """Offer to finish the plan before the message is answered. Returns `None` unless the user agrees."""
         emit = self._runner.bus.publish
-        text = f"“{one_line(board.goal)}”: {wording.progress(board)}. Finished tasks are not run again."
-        answer = await self._runner.asker.ask(Confirm(topic="plan", title="Resume the plan first?", text=text), emit)
+        text = tr(
+            "“{goal}”: {progress}. Finished tasks are not run again.",
+            goal=one_line(board.goal),
+            progress=wording.progress(board),
+        )
+        answer = await self._runner.asker.ask(
+            Confirm(topic="plan", title=tr("Resume the plan first?"), text=text), emit
+        )
         if answer.choice != "yes":
             self._leave(board, for_good=answer.by != "nobody")
             return None

@@ -5,19 +5,24 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jace.agent_core.events.tasks import Task
+from jace.agent_core.text.language import Message
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-def faults(tasks: Sequence[Task]) -> list[str]:
+def faults(tasks: Sequence[Task]) -> list[Message]:
     """Each repeated id, unknown dependency and cycle, by name."""
     import networkx as nx
 
     uses = Counter(task.id for task in tasks)
-    found = [f"Repeated id: {name!r} is the id of {times} tasks." for name, times in uses.items() if times > 1]
+    found = [
+        Message("Repeated id: {name!r} is the id of {times} tasks.", name=name, times=times)
+        for name, times in uses.items()
+        if times > 1
+    ]
     found += [
-        f"Unknown dependency: task {task.id!r} depends on {other!r}, which is not a task."
+        Message("Unknown dependency: task {id!r} depends on {other!r}, which is not a task.", id=task.id, other=other)
         for task in tasks
         for other in task.depends_on
         if other not in uses
@@ -27,7 +32,9 @@ def faults(tasks: Sequence[Task]) -> list[str]:
         first = next(iter(group)) if len(group) == 1 else next(name for name in uses if name in group)
         if len(group) > 1 or graph.has_edge(first, first):
             ring = [name for name, _ in nx.find_cycle(graph.subgraph(group), first)]
-            found.append(f"Dependency cycle: {' -> '.join([*ring, ring[0]])} (each depends on the next).")
+            found.append(
+                Message("Dependency cycle: {ring} (each depends on the next).", ring=" -> ".join([*ring, ring[0]]))
+            )
     return found
 
 

@@ -14,6 +14,7 @@ from jace.agent_core.features.checks.task_check import CheckFailed, run_check
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import results
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.registry import Registry
 
 
@@ -47,7 +48,7 @@ class Job:
             parts.append("This task was started before, so part of it may be done. Look before you repeat anything.")
         return "\n\n".join(parts)
 
-    def mark(self, state: TaskState, note: str = "") -> None:
+    def mark(self, state: TaskState, note: str | Message = "") -> None:
         """Publish the task's state, unless the user has just stopped it."""
         if self._node.state in ACTIVE:
             self.runner.bus.publish(self._node.changed(self.board.id, state, note))
@@ -67,7 +68,7 @@ class Job:
                 await self._check([])
             except CheckFailed as failure:
                 if not (failure.ran and fixes):
-                    return Ending("failed", ending.answer, str(failure))
+                    return Ending("failed", ending.answer, Message.of(failure))
                 text, fixes = failure.feedback, fixes - 1
             else:
                 return ending

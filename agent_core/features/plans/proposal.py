@@ -13,6 +13,7 @@ from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.tasks import Task, TaskType
 from jace.agent_core.features.plans import graph
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import Arguments
 
 _MOST_FAULTS = 20
@@ -20,8 +21,8 @@ _MOST_STARTS = 200
 
 
 class BadPlan(ToolError):
-    def __init__(self, faults: Sequence[str]) -> None:
-        super().__init__("\n".join(["The plan is not valid.", *faults[:_MOST_FAULTS]]))
+    def __init__(self, faults: Sequence[str | Message]) -> None:
+        super().__init__(Message.joined("\n", [Message("The plan is not valid."), *faults[:_MOST_FAULTS]]))
 
 
 def _as_id(value: Any) -> Any:
@@ -111,16 +112,20 @@ def whole_plan(proposed: Sequence[Task], finished: Sequence[Task]) -> tuple[Task
     new = [task for task in proposed if task.id not in titles]
     kept = [replace(task, depends_on=tuple(name for name in task.depends_on if name in titles)) for task in finished]
     faults = [
-        f"Repeated id: {task.id!r} is the finished task {titles[task.id]!r}. New work needs a new id."
+        Message(
+            "Repeated id: {id!r} is the finished task {title!r}. New work needs a new id.",
+            id=task.id,
+            title=titles[task.id],
+        )
         for task in proposed
         if titles.get(task.id, task.title) != task.title
     ]
     faults += [
-        f"Task {one_line(task.id, 50)!r} needs a title, and an id of 1 to 64 printable characters."
+        Message("Task {id!r} needs a title, and an id of 1 to 64 printable characters.", id=one_line(task.id, 50))
         for task in new
         if not (task.title and 0 < len(task.id) <= 64 and task.id.isprintable())
     ]
-    faults += graph.faults([*kept, *new]) if new else ["It has no tasks to run."]
+    faults += graph.faults([*kept, *new]) if new else [Message("It has no tasks to run.")]
     if faults:
         raise BadPlan(faults)
     return (*kept, *new)

@@ -11,6 +11,7 @@ from jace.agent_core.events import Emit
 from jace.agent_core.events.board import Board, Node, TaskChanged
 from jace.agent_core.events.tasks import ACTIVE
 from jace.agent_core.features.plans import graph
+from jace.agent_core.text.language import Message
 
 log = logging.getLogger(__name__)
 _BLOCKING = ("failed", "cancelled", "reverted", "blocked")
@@ -20,7 +21,7 @@ class Halt(JaceError):
     """Raised when no task can go on, as at the spending cap or with a refused key."""
 
     def __init__(self, ending: Ending) -> None:
-        super().__init__(ending.reason)
+        super().__init__(Message.of(ending.reason))
         self.cause = ending.cause
 
 
@@ -92,26 +93,30 @@ class Scheduler:
     def _ending(self, node: Node, work: "asyncio.Task[Ending]") -> TaskChanged:
         board = self._board.id
         if work.cancelled():
-            return node.changed(board, "cancelled", "Stopped while it ran.")
+            return node.changed(board, "cancelled", Message("Stopped while it ran."))
         error = work.exception()
         if isinstance(error, Halt):
             self._halt = self._halt or error
-            return node.changed(board, "pending", "Stopped while it ran.")
+            return node.changed(board, "pending", Message("Stopped while it ran."))
         if isinstance(error, JaceError):
-            return node.changed(board, "failed", str(error))
+            return node.changed(board, "failed", Message.of(error))
         if error:
             log.error("Task %s failed", node.task.id, exc_info=error)
-            return node.changed(board, "failed", f"Jace hit a fault of its own ({type(error).__name__}: {error}).")
+            return node.changed(
+                board,
+                "failed",
+                Message("Jace hit a fault of its own ({kind}: {error}).", kind=type(error).__name__, error=error),
+            )
         if (ending := work.result()).status == "success":
             return node.changed(board, "done", ending.answer)
-        return node.changed(board, ending.status, str(ending.reason))
+        return node.changed(board, ending.status, ending.reason)
 
     def _block_or_free(self, node: Node) -> None:
         if node.state not in ("pending", "blocked"):
             return
         causes = [name for name in node.task.depends_on if self._board.nodes[name].state in _BLOCKING]
-        note = f"It needs {', '.join(causes)}."
-        if causes and (node.state, node.note) != ("blocked", note):
+        note = Message("It needs {causes}.", causes=", ".join(causes))
+        if causes and (node.state, node.note) != ("blocked", str(note)):
             self._emit(node.changed(self._board.id, "blocked", note))
         elif not causes and node.state == "blocked":
             self._emit(node.changed(self._board.id, "pending"))

@@ -12,6 +12,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.tasks import Task, TaskState
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 BOARD = "todo"
@@ -54,7 +55,9 @@ class Todo(Tool[Items]):
             raise ToolError("Only the main agent keeps a to-do list. Go on without one.")
         if not all(one_line(item.title) for item in arguments.items):
             raise ToolError("Every item needs a title.")
-        return Display(verb="To-do", subject=next((i.title for i in arguments.items if i.status == "in_progress"), ""))
+        return Display(
+            verb=marked("To-do"), subject=next((i.title for i in arguments.items if i.status == "in_progress"), "")
+        )
 
     async def run(self, arguments: Items, context: RunContext) -> ToolResult:
         tasks = tuple(Task(id=str(n), title=one_line(item.title)) for n, item in enumerate(arguments.items, 1))
@@ -63,11 +66,15 @@ class Todo(Tool[Items]):
         for node, item in zip(board.nodes.values(), arguments.items, strict=True):
             if node.state != _STATES[item.status]:
                 context.emit(TaskChanged(board=BOARD, task=node.task.id, state=_STATES[item.status]))
-        note = f"{len(board.finished)} of {len(tasks)} done" if tasks else "cleared"
+        note = (
+            Message("{done} of {total} done", done=len(board.finished), total=len(tasks))
+            if tasks
+            else Message("cleared")
+        )
         shown = await self.preview(arguments, context)
         return ToolResult(
             f"To-do list: {note}.",
-            Display(verb=shown.verb, subject=shown.subject, note=note, body=_listed(board)),
+            Display(verb=shown.verb, subject=shown.subject, body=_listed(board)).worded(note=note),
             closes_work=not board.open,
         )
 

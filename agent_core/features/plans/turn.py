@@ -28,7 +28,8 @@ from jace.agent_core.features.plans.proposal import BadPlan, Proposal, json_plan
 from jace.agent_core.features.plans.scheduler import Halt, Scheduler
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import plan_text
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.tools.registry import Registry
@@ -45,9 +46,12 @@ Kind = Literal["plan", "team"]
 class NoPlan(JaceError):
     """Raised when the planner gave no plan, or the user did not agree to it."""
 
-    def __init__(self, ending: Ending) -> None:
-        super().__init__(ending.reason)
-        self.ending = ending
+    def __init__(
+        self, status: Status, answer: str | Message = "", reason: str | Message = "", cause: Exception | None = None
+    ) -> None:
+        super().__init__(Message.of(reason))
+        self.ending = Ending(status, str(answer), reason, cause)
+        self.answer = answer
 
 
 class SubmitPlan(Tool[Proposal], Hook):
@@ -62,7 +66,7 @@ class SubmitPlan(Tool[Proposal], Hook):
     def __init__(self, finished: Sequence[Task]) -> None:
         self.tasks: tuple[Task, ...] = ()
         self._finished = finished
-        self._faults: list[str] = []
+        self._faults: list[Message] = []
         self._nudged = False
         # Small models and some providers cannot follow a reference.
         parameters = dict(self.schema.parameters)
@@ -71,7 +75,9 @@ class SubmitPlan(Tool[Proposal], Hook):
         self.schema = ToolSchema(name=self.name, description=self.description, parameters=parameters)
 
     async def preview(self, arguments: Proposal, context: RunContext) -> Display:
-        return Display(verb="Plan", subject=count(len(arguments.tasks), "task"))
+        return Display(verb=marked("Plan")).worded(
+            subject=Message.plural("{n} task", "{n} tasks", len(arguments.tasks))
+        )
 
     async def run(self, arguments: Proposal, context: RunContext) -> ToolResult:
         self.tasks = await asyncio.to_thread(whole_plan, [each.task() for each in arguments.tasks], self._finished)
@@ -79,12 +85,17 @@ class SubmitPlan(Tool[Proposal], Hook):
 
     def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
         if finished.tool == self.name and finished.status == "error":
-            self._faults.append(finished.text.removeprefix("Error: "))
+            self._faults.append(Message.both(finished.text.removeprefix("Error: "), finished.local_text))
 
     async def before_request(self, run: Run) -> None:
         if len(self._faults) >= run.context.config.table(PlanSettings).plan_tries:
             raise Stop(
-                f"The planner made no valid plan in {count(len(self._faults), 'try', 'tries')}. {self._faults[-1]}"
+                Message.plural(
+                    "The planner made no valid plan in {n} try. {fault}",
+                    "The planner made no valid plan in {n} tries. {fault}",
+                    len(self._faults),
+                    fault=self._faults[-1],
+                )
             )
 
     async def at_stop(self, run: Run) -> bool:
@@ -97,7 +108,7 @@ class SubmitPlan(Tool[Proposal], Hook):
         try:
             self.tasks = await asyncio.to_thread(whole_plan, read_tasks(written), self._finished)
         except BadPlan as fault:
-            self._faults.append(str(fault))
+            self._faults.append(Message.of(fault))
             run.context.emit(Reminder(topic="plan", text=f"{fault}\nMend that, and call submit_plan."))
         return not self.tasks
 
@@ -116,16 +127,20 @@ class Planner:
         while True:
             proposed = await self._propose(text, finished)
             if failed_before and set(proposed[len(finished) :]) == set(failed_before):
-                raise NoPlan(Ending("failed", reason="The planner proposed the same tasks again."))
+                raise NoPlan("failed", reason=Message("The planner proposed the same tasks again."))
             tasks, answer = await self._review(proposed, finished, reason)
             if answer.choice == "yes":
                 self._agents.approved.update(task.check for task in tasks if answer.by == "user")
                 return tasks
             if answer.by == "nobody":
-                why = "The plan was not run, because there is nobody to review it. To run it, add --yes."
-                raise NoPlan(Ending("failed", f"Proposed, and not run:\n\n{plan_text(tasks[len(finished) :])}", why))
+                why = Message("The plan was not run, because there is nobody to review it. To run it, add --yes.")
+                raise NoPlan(
+                    "failed", Message("Proposed, and not run:\n\n{plan}", plan=plan_text(tasks[len(finished) :])), why
+                )
             if answer.choice != "revise":
-                raise NoPlan(Ending("cancelled", "The plan was declined, and was not run.", "You declined the plan."))
+                raise NoPlan(
+                    "cancelled", Message("The plan was declined, and was not run."), Message("You declined the plan.")
+                )
             text = f"The user wants the plan changed. Submit it again.\n\n{answer.text}"
             if tasks != proposed:
                 text += f"\n\nThey have edited it by hand too. Start from their version:\n{encode(tasks).decode()}"
@@ -141,8 +156,8 @@ class Planner:
         )
         ending = await self._agents.run(assignment, text, "planner")
         if not submit.tasks:
-            why = ending.reason or "The planner submitted no plan."
-            raise NoPlan(Ending("failed", ending.answer, why, ending.cause))
+            why = ending.reason or Message("The planner submitted no plan.")
+            raise NoPlan("failed", ending.answer, why, ending.cause)
         return submit.tasks
 
     def _remarks(self) -> str:
@@ -172,7 +187,7 @@ class Planner:
                     tasks = await asyncio.to_thread(whole_plan, tasks, finished)
             except BadPlan as fault:
                 if answer.choice == "yes":
-                    reason = str(fault)
+                    reason = fault.local
                     continue
             return tasks, answer
 
@@ -196,10 +211,10 @@ class PlanTurn:
             tasks = await planner.agree(f"# The goal\n{goal}")
             return await self._run_to_end(self._set(goal, tasks), planner)
         except NoPlan as refusal:
-            say(self._runner, refusal.ending.answer)
+            say(self._runner, refusal.answer)
             return refusal.ending
         except Halt as halt:
-            return Ending("failed", reason=str(halt), cause=halt.cause)
+            return Ending("failed", reason=Message.of(halt), cause=halt.cause)
         finally:
             self._runner.release(planner.agent_id)
 
@@ -229,7 +244,7 @@ class PlanTurn:
             why = await self._run(board, planner)
             status = "failed" if board.open else "success"
         except Halt as halt:
-            why, cause = str(halt), halt.cause
+            why, cause = Message.of(halt), halt.cause
         except asyncio.CancelledError:
             status = "cancelled"
             raise
@@ -237,26 +252,40 @@ class PlanTurn:
             self._emit(BoardEnded(board=board.id, status=status))
             say(self._runner, answer := wording.outcome(board, self.agents.room))
         if status == "success":
-            return Ending(status, answer)
-        parts = [f"The plan is unfinished: {wording.progress(board)}.", why, "/plan resume goes on with it."]
-        return Ending(status, answer, " ".join(filter(None, parts)), cause)
+            return Ending(status, str(answer))
+        parts = [
+            Message("The plan is unfinished: {progress}.", progress=wording.progress(board)),
+            why,
+            Message("/plan resume goes on with it."),
+        ]
+        return Ending(status, str(answer), Message.joined(" ", parts), cause)
 
-    async def _run(self, board: Board, planner: Planner) -> str:
+    async def _run(self, board: Board, planner: Planner) -> Message:
         """Run the tasks, and replan after a failure. Returns why it gave up, if it did."""
-        replans, why = self._runner.config.table(PlanSettings).replans, ""
+        replans, why = self._runner.config.table(PlanSettings).replans, Message("")
         while True:
             self._scheduler = Scheduler(board, self._emit, self._method.parallel, self._name_worker, self._carry_out)
             await self._scheduler.run()
             failed = [node for node in board.nodes.values() if node.state == "failed"]
-            reason = "\n".join(f"Task {node.task.id} failed: {one_line(node.note, 300)}" for node in failed[:3])
+            reason = Message.joined(
+                "\n",
+                (
+                    Message(
+                        "Task {id} failed: {note}",
+                        id=node.task.id,
+                        note=Message.both(one_line(node.note, 300), one_line(node.local_note, 300)),
+                    )
+                    for node in failed[:3]
+                ),
+            )
             if not (failed and replans):
-                return f"{reason} {why}".strip()
+                return Message.joined(" ", [reason, why])
             replans -= 1
             try:
-                await self._replan(board, planner, reason)
+                await self._replan(board, planner, reason.local)
             except NoPlan as refusal:
                 # The scheduler runs once more, since the user may have skipped or retried a task meanwhile.
-                replans, why = 0, f"No new plan ran. {refusal}"
+                replans, why = 0, Message("No new plan ran. {refusal}", refusal=refusal)
 
     async def _replan(self, board: Board, planner: Planner, reason: str) -> None:
         parts = [

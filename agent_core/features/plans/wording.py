@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from textwrap import indent
 
 from jace.agent_core.events.board import Board, Node
+from jace.agent_core.events.progress import STATES
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.llm.tokens import estimate, shorten
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, tr
 
 _LEAST_TOKENS = 15
 
@@ -20,29 +21,42 @@ def plan_text(tasks: Iterable[Task]) -> str:
     return "\n".join(items)
 
 
-def progress(board: Board) -> str:
+def progress(board: Board) -> Message:
     """A board's progress as text: `2 of 4 tasks done, 1 skipped`."""
     states = [node.state for node in board.nodes.values()]
-    skipped = f", {states.count('skipped')} skipped" if "skipped" in states else ""
-    return f"{states.count('done')} of {count(len(states), 'task')} done{skipped}"
+    done = Message.plural("{done} of {n} task done", "{done} of {n} tasks done", len(states), done=states.count("done"))
+    skipped = states.count("skipped")
+    return Message("{done}, {skipped} skipped", done=done, skipped=skipped) if skipped else done
 
 
-def results(nodes: Iterable[Node], tokens: int) -> str:
+def results(nodes: Iterable[Node], tokens: int, for_user: bool = False) -> str:
     """Each task's state and note. Short notes leave their room to long ones."""
     nodes = list(nodes)
     notes: dict[str, str] = {}
     for place, node in enumerate(sorted(nodes, key=lambda node: len(node.note))):
-        notes[node.task.id] = shorten(node.note, max(tokens // (len(nodes) - place), _LEAST_TOKENS))
+        note = node.local_note if for_user else node.note
+        notes[node.task.id] = shorten(note, max(tokens // (len(nodes) - place), _LEAST_TOKENS))
         tokens -= estimate(notes[node.task.id])
-    return "\n".join(_item(f"[{node.task.id}] {node.task.title}: {node.state}", notes[node.task.id]) for node in nodes)
+    return "\n".join(
+        _item(
+            f"[{node.task.id}] {node.task.title}: {tr(STATES[node.state]) if for_user else node.state}",
+            notes[node.task.id],
+        )
+        for node in nodes
+    )
 
 
-def outcome(board: Board, tokens: int) -> str:
+def outcome(board: Board, tokens: int) -> Message:
     """What the main conversation keeps of a plan."""
     nodes = list(board.nodes.values())
     if len(nodes) == 1 and nodes[0].state == "done" and nodes[0].note.strip():
-        return nodes[0].note
-    return f"Plan {'unfinished' if board.open else 'finished'}: {progress(board)}.\n\n{results(nodes, tokens)}"
+        return Message.verbatim(nodes[0].note)
+    heading = Message(
+        "Plan unfinished: {progress}." if board.open else "Plan finished: {progress}.", progress=progress(board)
+    )
+    return Message.joined(
+        "\n\n", [heading, Message.both(results(nodes, tokens), results(nodes, tokens, for_user=True))]
+    )
 
 
 def _item(heading: str, *paragraphs: str) -> str:

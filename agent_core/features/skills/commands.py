@@ -12,10 +12,10 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.skills.feature import Skills
-from jace.agent_core.features.skills.library import Item
+from jace.agent_core.features.skills.library import ORIGINS, Item
 from jace.agent_core.features.skills.settings import SkillSettings
-from jace.agent_core.text import count, one_line
-from jace.agent_core.text.language import marked
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import plural, tr
 
 _KEY = ("skills", "disabled")
 
@@ -35,12 +35,17 @@ def found_commands(agent: Agent) -> Iterator[Command]:
 
 def _command(name: str, item: Item, run: Callable[[Item, Agent, str], Awaitable[Outcome]]) -> Command:
     usage = one_line(item.hint, 40) or "[TEXT]"
-    return Command(name.lower(), f"{one_line(item.description, 80)} ({item.origin})".strip(), partial(run, item), usage)
+    return Command(
+        name.lower(),
+        f"{one_line(item.description, 80)} ({tr(ORIGINS[item.origin])})".strip(),
+        partial(run, item),
+        usage,
+    )
 
 
 async def _run_file(item: Item, agent: Agent, arguments: str) -> Outcome:
     if not (text := await agent.feature(Skills).text_of(item, arguments) or item.description):
-        raise JaceError(f"{item.path} is empty, so there is nothing to send. Write a prompt in it.")
+        raise JaceError("{path} is empty, so there is nothing to send. Write a prompt in it.", path=item.path)
     return Outcome(prompt=text)
 
 
@@ -60,7 +65,11 @@ async def skill(agent: Agent, arguments: str) -> Outcome:
             await skills.reload()
             agent.announce()
             library = skills.library
-            found = f"Found {count(len(library.skills), 'skill')} and {count(len(library.commands), 'command')}."
+            found = tr(
+                "Found {skills} and {commands}.",
+                skills=plural("{n} skill", "{n} skills", len(library.skills)),
+                commands=plural("{n} command", "{n} commands", len(library.commands)),
+            )
             return said("\n".join([found, *library.problems]))
         case (("" | "list"), "") if "list" not in skills.library.skills or not word:
             return Outcome(_listing(skills))
@@ -68,7 +77,13 @@ async def skill(agent: Agent, arguments: str) -> Outcome:
 
 
 def _state(item: Item, skills: Skills) -> str:
-    return "off" if item.name.lower() not in skills.enabled else "loaded" if item.name in skills.loaded() else "on"
+    return (
+        tr("off")
+        if item.name.lower() not in skills.enabled
+        else tr("loaded")
+        if item.name in skills.loaded()
+        else tr("on")
+    )
 
 
 def _listing(skills: Skills) -> Report:
@@ -76,27 +91,38 @@ def _listing(skills: Skills) -> Report:
         (
             item.name,
             _state(item, skills),
-            item.origin,
+            tr(ORIGINS[item.origin]),
             item.document.fields.get("version", ""),
             one_line(item.description, 100),
         )
         for _, item in sorted(skills.library.skills.items())
     )
-    text = "\n".join([*skills.library.problems, "/skill NAME shows one, and /NAME uses it."])
-    return Report(title="Skills", columns=("Skill", "State", "From", "Version", "For"), rows=rows, text=text)
+    text = "\n".join([*skills.library.problems, tr("/skill NAME shows one, and /NAME uses it.")])
+    return Report(
+        title=tr("Skills"),
+        columns=(tr("Skill"), tr("State"), tr("From"), tr("Version"), tr("For")),
+        rows=rows,
+        text=text,
+    )
 
 
 async def _details(item: Item, skills: Skills) -> Report:
     fields = {key: value for key, value in item.document.fields.items() if key != "name"}
-    rows = (*fields.items(), ("state", _state(item, skills)), ("from", item.origin), ("file", str(item.path)))
-    return Report(title=f"Skill {item.name}", rows=rows, text=await asyncio.to_thread(item.body))
+    rows = (
+        *fields.items(),
+        (tr("state"), _state(item, skills)),
+        (tr("from"), tr(ORIGINS[item.origin])),
+        (tr("file"), str(item.path)),
+    )
+    return Report(title=tr("Skill {name}", name=item.name), rows=rows, text=await asyncio.to_thread(item.body))
 
 
 async def _switch(agent: Agent, item: Item, state: str) -> Outcome:
     others = [name for name in agent.config.table(SkillSettings).disabled if name.lower() != item.name.lower()]
     await save_and_apply(agent, {_KEY: [*others, item.name] if state == "off" else others})
     agent.feature(Skills).settle()
-    return said(overridden(agent.config, _KEY, marked("Here")) or f"The skill {item.name} is {state}.")
+    news = tr("The skill {name} is on." if state == "on" else "The skill {name} is off.", name=item.name)
+    return said(overridden(agent.config, _KEY, marked("Here")) or news)
 
 
 def _choices(agent: Agent) -> list[str]:

@@ -27,6 +27,7 @@ from jace.agent_core.features.skills.library import Item, Library
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt, Executor
 
@@ -134,12 +135,17 @@ class Skills(Feature, InLayer):
         if skill := among.get(name := one_word(name).lower()):
             return skill
         if name in self.library.skills:
-            why = "is only for the user to call" if name in self.enabled else f"is off. /skill on {name} turns it on"
-            raise ToolError(f"The skill {name} {why}.")
+            if name in self.enabled:
+                raise ToolError("The skill {name} is only for the user to call.", name=name)
+            raise ToolError("The skill {name} is off. /skill on {name} turns it on.", name=name)
         near = [key for key, skill in among.items() if name in f"{key} {skill.description.lower()}"]
         near = near or difflib.get_close_matches(name[:100], among)
-        hint = f"Did you mean {_some(near)}?" if near else f"The skills are: {_some(among) or 'none'}."
-        raise ToolError(f"There is no skill named {one_line(name, 64)!r}. {hint}")
+        hint = (
+            Message("Did you mean {names}?", names=_some_message(near))
+            if near
+            else Message("The skills are: {names}.", names=_some(among) or Message("none"))
+        )
+        raise ToolError("There is no skill named {name!r}. {hint}", name=one_line(name, 64), hint=hint)
 
     async def _load(self, name: str, arguments: str, context: RunContext) -> str:
         if name.lower() not in self.library.skills:  # It may have been written a moment ago.
@@ -213,7 +219,7 @@ class LoadSkill(Tool[SkillArguments]):
         self._load = load
 
     async def preview(self, arguments: SkillArguments, context: RunContext) -> Display:
-        return Display(verb="Skill", subject=arguments.name, kind="markdown")
+        return Display(verb=marked("Skill"), subject=arguments.name, kind="markdown")
 
     async def run(self, arguments: SkillArguments, context: RunContext) -> ToolResult:
         return ToolResult(await self._load(arguments.name, arguments.args or "", context))

@@ -14,8 +14,10 @@ from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked
 
 BUILT_IN = Path(__file__).parent / "built_in"
+ORIGINS = {"built-in": marked("built-in"), "user": marked("user"), "project": marked("project")}
 _DESCRIPTION_CHARACTERS = 1024
 _DEPTH = 3
 """How deep the folders that group skills may nest."""
@@ -106,8 +108,8 @@ class Library(Struct):
                 for_user = fields.switch("user-invocable", default=True)
                 self._add(self.skills, _item(name, description, origin, path, document, source, fields, for_user))
             else:
-                why = "a skill needs front matter with a `description:` that says when to use it"
-                self.problems.append(str(broken(path, 1, why)))
+                why = Message("a skill needs front matter with a `description:` that says when to use it")
+                self.problems.append(broken(path, 1, why).local)
 
     def _add(self, items: dict[str, Item], item: Item) -> None:
         if weaker := items.get(item.name.lower()):
@@ -122,7 +124,7 @@ class Library(Struct):
                 source.admit(path.parent)
             return parse(source.read(path), path)
         except SettingsError as error:
-            self.problems.append(str(error))
+            self.problems.append(error.local)
             return None
 
 

@@ -11,6 +11,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.skills.library import Item
 from jace.agent_core.settings.project_top import is_repository
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
 
@@ -38,13 +39,25 @@ async def filled(item: Item, arguments: str, executor: Executor, context: RunCon
 
     async def shell(line: str) -> str:
         attempt, result = await executor.call("command", "execute_command", {"command": line})
-        stopped = f"{item.name} was not loaded, since its command `{one_line(line)}`"
+        name, command = item.name, one_line(line)
         if attempt.started is None:
-            raise ToolError(f"{stopped} did not run. {(attempt.decision and attempt.decision.reason) or result.text}")
+            why = (attempt.decision and attempt.decision.reason) or Message.both(result.text, result.local_text)
+            raise ToolError(
+                "{name} was not loaded, since its command `{command}` did not run. {why}",
+                name=name,
+                command=command,
+                why=why,
+            )
         exited_with_1 = result.display is not None and result.display.exit_code == 1
         if result.failed and not (exited_with_1 and _answers_with_1(line, context.workspace.root)):
-            way_on = f"If it may fail, end it with `|| true` in {item.path}."
-            raise ToolError(f"{stopped} failed. {way_on}\n{result.text.rstrip()}")
+            raise ToolError(
+                "{name} was not loaded, since its command `{command}` failed. "
+                "If it may fail, end it with `|| true` in {path}.\n{output}",
+                name=name,
+                command=command,
+                path=item.path,
+                output=result.text.rstrip(),
+            )
         return result.text.rstrip()
 
     values = {
@@ -118,9 +131,10 @@ class _Placeholders:
         for start, written, values in reversed(places):
             if (quoted := _quoted(values, draft, start)) is None:
                 raise ToolError(
-                    f"The command `{one_line(command)}` was not run: {written} stands where its value could be taken "
-                    f"for code. Give one plain word, or start the command with NAME={written}; "
-                    'and write "$NAME" in that place.'
+                    "The command `{command}` was not run: {written} stands where its value could be taken for code. "
+                    'Give one plain word, or start the command with NAME={written}; and write "$NAME" in that place.',
+                    command=one_line(command),
+                    written=written,
                 )
             line = line[:start] + quoted + line[start + len(_STAND_IN) :]
         return line

@@ -22,6 +22,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.policy.rules import SHELL
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 
@@ -77,17 +78,17 @@ class Limited(Hook):
     def __init__(self, agent: AgentFile) -> None:
         self._agent = agent
 
-    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+    async def before_tool(self, call: Call, context: RunContext) -> Message | None:
         agent, action = self._agent, call.action
         if entry := next(
             (each for each in agent.without if "(" in each and context.policy.fits(each, action) != "no"), None
         ):
-            return f"Refused: your agent file forbids {entry}."
+            return Message("Refused: your agent file forbids {entry}.", entry=entry)
         # What is typed into a job is no command line, so no rule for commands can cover it.
         tool = SHELL if action.effect == "shell" else call.tool.name
         entries = [each for each in agent.tools or () if _names(each, tool)]
         if entries and not any("(" not in each or context.policy.fits(each, action) == "whole" for each in entries):
-            return f"Refused: your agent file allows only {', '.join(entries)}."
+            return Message("Refused: your agent file allows only {entries}.", entries=", ".join(entries))
         return None
 
 
@@ -111,7 +112,7 @@ class AgentFiles(Struct):
                         agent = _agent(path, Source(config, policy, within).read(path))
                         found.agents[agent.name.lower()] = agent
                 except SettingsError as error:
-                    found.problems.append(str(error))
+                    found.problems.append(error.local)
         return found
 
     def prompt(self) -> str:
@@ -135,19 +136,23 @@ def _agent(path: Path, text: str) -> AgentFile:
         written = ", ".join(fields.items(key))
         if _TOOL.sub("", written).strip(_SEPARATORS):
             raise broken(
-                path, _line_of(key, text), f"`{key}` must list tools' names, such as Read, Grep, Bash(git diff *)"
+                path,
+                _line_of(key, text),
+                Message("`{key}` must list tools' names, such as Read, Grep, Bash(git diff *)", key=key),
             )
         # `[]` is a list of none, whereas an empty value says nothing.
         is_given = written or "[" in "".join(document.lines.get(key, ()))
         return tuple(found[0] for found in _TOOL.finditer(written)) if is_given else None
 
     if not text.strip():
-        raise broken(path, 1, "it is empty. Write the agent's prompt in it")
+        raise broken(path, 1, Message("it is empty. Write the agent's prompt in it"))
     if not document.fields and re.search(r"(?im)^\W*(disallowed.?)?tools\W*[:：]", text):
-        raise broken(path, 1, "its tools are named outside the front matter. Begin the file with a line of ---")
+        raise broken(
+            path, 1, Message("its tools are named outside the front matter. Begin the file with a line of ---")
+        )
     steps = fields.text(key := either("maxturns", "max-turns", "max-steps"))
     if steps and not (steps.isdecimal() and len(steps) < 10 and int(steps)):
-        raise broken(path, _line_of(key, text), "the number of steps must be 1 or more")
+        raise broken(path, _line_of(key, text), Message("the number of steps must be 1 or more"))
     agent = AgentFile(
         name=one_word(fields.text("name")) or one_word(path.stem),
         description=fields.text("description") or document.body.lstrip("# ").partition("\n")[0],
@@ -162,7 +167,11 @@ def _agent(path: Path, text: str) -> AgentFile:
     )
     # With a misspelt list it would have every tool.
     if key := next((key for key in fields.unasked() if "tool" in key), ""):
-        raise broken(path, _line_of(key, text), f"`{key}` is not read. Write `tools` or `disallowedTools`, once each")
+        raise broken(
+            path,
+            _line_of(key, text),
+            Message("`{key}` is not read. Write `tools` or `disallowedTools`, once each", key=key),
+        )
     unused = (key for key in fields.unasked() if key not in _DESCRIPTIVE and not (key == mode and agent.read_only))
     return replace(agent, unused=tuple(unused))
 

@@ -19,8 +19,7 @@ from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.features.worktrees.merging import worktree_name
 from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.text import count
-from jace.agent_core.text.language import marked, speaking
+from jace.agent_core.text.language import Message, marked, speaking
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import Registry
 
@@ -45,7 +44,7 @@ async def carry_out(job: Job) -> Ending:
 async def _reviewed(job: Job, feedback: str = "", root: Path | None = None) -> Ending:
     reviewer, rejections = Reviewer(job), 0
     if feedback:
-        job.mark("running", "Its check failed after the merge.")
+        job.mark("running", Message("Its check failed after the merge."))
     try:
         while (ending := await job.work(feedback, root)).status == "success":
             job.mark("reviewing")
@@ -54,10 +53,16 @@ async def _reviewed(job: Job, feedback: str = "", root: Path | None = None) -> E
                 return verdict
             if verdict.approved:
                 break
-            said, rejections = verdict.feedback or "It gave no reason.", rejections + 1
+            said, rejections = verdict.feedback or Message("It gave no reason."), rejections + 1
             if rejections > job.runner.config.table(TeamSettings).rejections:
-                return Ending("failed", ending.answer, f"The reviewer rejected it {count(rejections, 'time')}: {said}")
-            job.mark("running", f"Rejected: {said}")
+                why = Message.plural(
+                    "The reviewer rejected it {n} time: {said}",
+                    "The reviewer rejected it {n} times: {said}",
+                    rejections,
+                    said=said,
+                )
+                return Ending("failed", ending.answer, why)
+            job.mark("running", Message("Rejected: {said}", said=said))
             feedback = _REJECTED.format(result=ending.answer, feedback=said)
     finally:
         job.runner.release(reviewer.agent_id)
@@ -90,8 +95,8 @@ class SubmitReview(Tool[Verdict], Hook):
         self._reminded = False
 
     async def preview(self, arguments: Verdict, context: RunContext) -> Display:
-        subject = "approved" if arguments.approved else "rejected"
-        return Display(verb=marked("Review"), subject=subject, kind="markdown", body=arguments.feedback or "")
+        subject = Message("approved") if arguments.approved else Message("rejected")
+        return Display(verb=marked("Review"), kind="markdown", body=arguments.feedback or "").worded(subject=subject)
 
     async def run(self, arguments: Verdict, context: RunContext) -> ToolResult:
         # Of two verdicts in one reply, a rejection stands.
@@ -139,8 +144,10 @@ class Reviewer(Struct, frozen=True):
         limits, hooks = team_limits(runner.config), [ReadOnly(), submit]
         assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
         ending = await job.agents.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
-        why = f"The review could not be read, so the work is not approved. {ending.reason}"
-        return submit.verdict or Ending("failed", result, why.rstrip())
+        why = Message.joined(
+            " ", [Message("The review could not be read, so the work is not approved."), ending.reason]
+        )
+        return submit.verdict or Ending("failed", result, why)
 
 
 async def changes_of(job: Job) -> str:

@@ -21,7 +21,8 @@ from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.llm.tool_aliases import tool_for
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count, one_line, some
+from jace.agent_core.text import one_line, some_message
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
@@ -105,14 +106,17 @@ class SubAgent(Tool[SubAgentArguments]):
             for name in {arguments.agent, self._agent(arguments.agent).name}:
                 verdict = context.policy.judge(Action(self.name, "read", arguments={"agent": name}))
                 if verdict.outcome == "deny":
-                    raise ToolError(f"Refused: {verdict.reason}")
-        return Display(verb="Sub-agent", subject=_subject(arguments))
+                    raise ToolError("Refused: {reason}", reason=verdict.reason)
+        return Display(verb=marked("Sub-agent"), subject=_subject(arguments))
 
     async def run(self, arguments: SubAgentArguments, context: RunContext) -> ToolResult:
         agent = self._agent(arguments.agent) if arguments.agent else None
         tools, most = self._tools(arguments.tools, context.agent_id), context.config.table(TeamSettings).sub_agents
         if sum(map(len, self._children.values())) >= most:
-            raise ToolError(f"The limit is {count(most, 'sub-agent')} a turn (teams.sub_agents). Do this yourself.")
+            raise ToolError(
+                "The limit is {sub_agents} a turn (teams.sub_agents). Do this yourself.",
+                sub_agents=Message.plural("{n} sub-agent", "{n} sub-agents", most),
+            )
         siblings, ended = self._children.setdefault(context.agent_id, []), asyncio.Event()
         hooks: list[Hook] = [InOrder(list(siblings))]
         siblings.append(ended)
@@ -120,7 +124,7 @@ class SubAgent(Tool[SubAgentArguments]):
         limits = team_limits(context.config, arguments.max_steps)
         assignment = Assignment(child, prompt_of("sub_agent"), tools, "", limits, hooks, root)
         assignment = self._narrowed(assignment, agent, context) if agent else assignment
-        name = f"{agent.name if agent and agent.prompt else 'sub-agent'} {sum(map(len, self._children.values()))}"
+        name = f"{agent.name if agent and agent.prompt else tr('sub-agent')} {sum(map(len, self._children.values()))}"
         started = AgentStarted(name=name, role="sub-agent")
         try:
             ending = await runner.run_child(assignment, started, ev.UserMessage(text=arguments.task))
@@ -128,12 +132,14 @@ class SubAgent(Tool[SubAgentArguments]):
         finally:
             ended.set()
             runner.release(child)
-        answer = shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4, CUT)
+        answer: str | Message = shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4, CUT)
         if failed := ending.status != "success":
-            answer = f"The sub-agent failed: {ending.reason}" + (answer and f"\nIts last words:\n{answer}")
-        note = "failed" if failed else count(steps, "step")
-        display = Display(verb="Sub-agent", subject=_subject(arguments), note=note, kind="markdown")
-        return ToolResult(answer or "The sub-agent ended without an answer.", display, failed)
+            why = Message("The sub-agent failed: {reason}", reason=ending.reason)
+            answer = Message.joined("\n", [why, answer and Message("Its last words:\n{answer}", answer=answer)])
+        note = Message("failed") if failed else Message.plural("{n} step", "{n} steps", steps)
+        display = Display(verb=marked("Sub-agent"), subject=_subject(arguments), kind="markdown").worded(note=note)
+        text = Message.of(answer or Message("The sub-agent ended without an answer."))
+        return ToolResult(str(text), display, failed, local_text=text.translation)
 
     def _agent(self, name: str) -> "AgentFile":
         from jace.agent_core.features.teams.agent_files import BUILT_IN
@@ -141,8 +147,12 @@ class SubAgent(Tool[SubAgentArguments]):
         own = self.files.agents if self.files else {}
         if agent := (BUILT_IN | own).get(one_word(name).lower()):
             return agent
-        known = f"The agents are: {some([each.name for each in own.values()], 40)}." if own else "Leave agent out."
-        raise ToolError(f"There is no agent named {one_line(name, 64)!r}. {known}")
+        known = (
+            Message("The agents are: {names}.", names=some_message([each.name for each in own.values()], 40))
+            if own
+            else Message("Leave agent out.")
+        )
+        raise ToolError("There is no agent named {name!r}. {known}", name=one_line(name, 64), known=known)
 
     def _narrowed(self, assignment: Assignment, agent: "AgentFile", context: RunContext) -> Assignment:
         """The assignment with an agent file's prompt and model, and less what the file does not allow."""
@@ -150,7 +160,9 @@ class SubAgent(Tool[SubAgentArguments]):
 
         assert assignment.tools and assignment.limits
         if "hooks" in agent.unused:
-            self._warnings.say([f"The hooks in {agent.path} do not run. Move them to a file of hooks."], context)
+            self._warnings.say(
+                [tr("The hooks in {path} do not run. Move them to a file of hooks.", path=agent.path)], context
+            )
         steps = min(filter(None, (agent.steps, assignment.limits.max_steps)))
         return replace(
             assignment,
@@ -171,7 +183,15 @@ class SubAgent(Tool[SubAgentArguments]):
             )
         except SettingsError as error:
             self._warnings.say(
-                [f"{agent.name} uses the main model, since {agent.model} cannot be used. {error}"], context
+                [
+                    tr(
+                        "{name} uses the main model, since {model} cannot be used. {error}",
+                        name=agent.name,
+                        model=agent.model,
+                        error=error,
+                    )
+                ],
+                context,
             )
             return None
 
@@ -182,7 +202,11 @@ class SubAgent(Tool[SubAgentArguments]):
         # Asking for a tool that no child gets, such as this one, is not worth a failure.
         wanted = [name for name in names or offered if name not in (*withheld, *_ALWAYS_THERE)]
         if unknown := [name for name in wanted if name not in offered]:
-            raise ToolError(f"You have no tool {one_line(', '.join(unknown))}. Choose among: {', '.join(offered)}.")
+            raise ToolError(
+                "You have no tool {unknown}. Choose among: {offered}.",
+                unknown=one_line(", ".join(unknown)),
+                offered=", ".join(offered),
+            )
         return Registry(offered[name] for name in wanted)
 
 

@@ -18,6 +18,7 @@ from jace.agent_core.events import MAIN
 from jace.agent_core.events.board import AgentStarted, Board, BoardSet, Node
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import LEAD, MailKind, MailRead, MailSent, TeammateJoined
+from jace.agent_core.events.progress import STATES
 from jace.agent_core.events.tasks import ACTIVE, Task, TaskState
 from jace.agent_core.features.plans import graph
 from jace.agent_core.features.plans.feature import Plans
@@ -28,7 +29,8 @@ from jace.agent_core.features.teams.roles import CUT, prompt_of, team_limits
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local, marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
@@ -38,7 +40,7 @@ log = logging.getLogger(__name__)
 
 _SHARED = ("send_message", "sub_agent")
 """Tools of the lead that a teammate has too."""
-_PLAN_FIRST = 'Change nothing until the lead has approved your plan. Send it with send_message and kind="plan".'
+_PLAN_FIRST = marked('Change nothing until the lead has approved your plan. Send it with send_message and kind="plan".')
 _RESULT_TOKENS = 4000
 A = TypeVar("A", bound=Arguments)
 _WAIT = "To wait, end your reply: mail wakes you."
@@ -191,18 +193,18 @@ class TeammateRunner(ReadOnly):
         for member in self.roster.members.values():
             self.runner.release(member.agent_id)
             if node := self.claimed(member):
-                self.runner.bus.publish(node.changed(BOARD, "pending", "Stopped while it ran."))
+                self.runner.bus.publish(node.changed(BOARD, "pending", Message("Stopped while it ran.")))
 
     async def before_request(self, run: Run) -> None:
         self.wake()
         self._deliver_mail(self._member(run.context))
 
-    async def before_tool(self, call: Call, context: RunContext) -> str | None:
+    async def before_tool(self, call: Call, context: RunContext) -> Message | None:
         if self.roster.may_change(self._member(context)):
             return None
         # A sub-agent would not be held to this.
         refused = call.tool.name == "sub_agent" or await super().before_tool(call, context)
-        return f"Refused. {_PLAN_FIRST}" if refused else None
+        return Message.joined(" ", [Message("Refused."), Message(_PLAN_FIRST)]) if refused else None
 
     def _member(self, context: RunContext) -> TeammateJoined:
         return self.roster.members[self.roster.name_of(context.agent_id)]
@@ -230,7 +232,7 @@ class TeammateRunner(ReadOnly):
         except Exception as error:
             if not isinstance(error, JaceError):
                 log.exception("The teammate %s failed", member.name)
-            ending = Ending("failed", reason=str(error))
+            ending = Ending("failed", reason=Message.of(error))
         del self.working[member.name]
         self._report(member, ending)
         self.wake()
@@ -269,7 +271,8 @@ class TeammateRunner(ReadOnly):
         waits = name in roster.present and not failed and self._outcomes[name] != "done"
         if (node := self.claimed(member)) and not waits:
             state: TaskState = "failed" if failed else "done" if name in roster.present else "pending"
-            self.runner.bus.publish(node.changed(BOARD, state, text))
+            note = Message.both(text, shorten(local(ending.reason), _RESULT_TOKENS, CUT) if failed else "")
+            self.runner.bus.publish(node.changed(BOARD, state, note))
             self.send(name, LEAD, f"Task [{node.task.id}] {node.task.title} is {state}.\n{text}")
         elif text.strip() or name in roster.present:
             self.send(name, LEAD, f"I failed: {text}" if failed else text or "I have nothing to report.")
@@ -286,7 +289,8 @@ class TeamTool(Tool[A]):
     def _spend_message(self, context: RunContext) -> None:
         if self._teammates.sent >= (most := context.config.table(TeamSettings).messages):
             raise ToolError(
-                f"The team has used its {count(most, 'message')} for this turn (teams.messages). Finish now."
+                "The team has used its {messages} for this turn (teams.messages). Finish now.",
+                messages=Message.plural("{n} message", "{n} messages", most),
             )
         self._teammates.sent += 1
 
@@ -314,12 +318,17 @@ class SpawnTeammate(TeamTool[Spawn]):
             context.config.table(TeamSettings).teammates,
         )
         if not re.fullmatch(r"\w[\w-]{0,31}", name) or name.lower() in (LEAD, MAIN, "user"):
-            raise ToolError(f"{one_line(name, 40)!r} cannot name a teammate. Use up to 32 letters, digits, - and _.")
+            raise ToolError(
+                "{name!r} cannot name a teammate. Use up to 32 letters, digits, - and _.", name=one_line(name, 40)
+            )
         if name in present:
-            raise ToolError(f"{name} is on the team already. Give it work with send_message.")
+            raise ToolError("{name} is on the team already. Give it work with send_message.", name=name)
         if len(present) >= most:
-            raise ToolError(f"The limit is {count(most, 'teammate')} (teams.teammates). Use or shut down one of them.")
-        return Display(verb="Spawn", subject=name, note=one_line(arguments.role, 60), body=arguments.task or "")
+            raise ToolError(
+                "The limit is {teammates} (teams.teammates). Use or shut down one of them.",
+                teammates=Message.plural("{n} teammate", "{n} teammates", most),
+            )
+        return Display(verb=marked("Spawn"), subject=name, note=one_line(arguments.role, 60), body=arguments.task or "")
 
     async def run(self, arguments: Spawn, context: RunContext) -> ToolResult:
         teammates, name = self._teammates, arguments.name
@@ -362,7 +371,9 @@ class PostTasks(TeamTool[Post]):
 
     async def preview(self, arguments: Post, context: RunContext) -> Display:
         body = "\n".join(f"[{task.id}] {task.title}" for task in arguments.tasks)
-        return Display(verb="Post", subject=count(len(arguments.tasks), "task"), body=body)
+        return Display(verb=marked("Post"), body=body).worded(
+            subject=Message.plural("{n} task", "{n} tasks", len(arguments.tasks))
+        )
 
     async def run(self, arguments: Post, context: RunContext) -> ToolResult:
         teammates = self._teammates
@@ -377,9 +388,13 @@ class PostTasks(TeamTool[Post]):
         tasks = [*(node.task for name, node in nodes.items() if name not in names), *new]
         faults = await asyncio.to_thread(graph.faults, tasks)
         again = [node for name, node in nodes.items() if name in names]
-        faults += [f"Task {n.task.id} is {n.state}; use another id." for n in again if n.state in (*ACTIVE, "done")]
+        faults += [
+            Message("Task {id} is {state}; use another id.", id=n.task.id, state=Message(STATES[n.state]))
+            for n in again
+            if n.state in (*ACTIVE, "done")
+        ]
         if faults:
-            raise ToolError(f"Nothing was posted. {' '.join(faults)}")
+            raise ToolError("Nothing was posted. {faults}", faults=Message.joined(" ", faults))
         self._spend_message(context)
         context.emit(BoardSet(board=BOARD, kind="todo", goal="The teammates' tasks", tasks=tuple(tasks)))
         for node in again:
@@ -407,14 +422,24 @@ class SendMessage(TeamTool[Mail]):
     arguments = Mail
 
     async def preview(self, arguments: Mail, context: RunContext) -> Display:
-        verb = "Answer" if arguments.reply_to else "Ask" if arguments.kind in ("plan", "shutdown") else "Mail"
+        verb = (
+            marked("Answer")
+            if arguments.reply_to
+            else marked("Ask")
+            if arguments.kind in ("plan", "shutdown")
+            else marked("Mail")
+        )
         return Display(verb=verb, subject=arguments.to, note=one_line(arguments.text, 60), body=arguments.text)
 
     async def run(self, arguments: Mail, context: RunContext) -> ToolResult:
         teammates, to, kind = self._teammates, arguments.to, arguments.kind or "message"
         sender = teammates.roster.name_of(context.agent_id) or LEAD
         if to not in (others := [name for name in (LEAD, *teammates.roster.present) if name != sender]):
-            raise ToolError(f"You cannot mail {one_line(to, 40)!r}. There are: {', '.join(others) or 'no teammates'}.")
+            raise ToolError(
+                "You cannot mail {to!r}. There are: {others}.",
+                to=one_line(to, 40),
+                others=", ".join(others) or Message("no teammates"),
+            )
         if arguments.reply_to:
             return self._answer(sender, arguments)
         if (kind == "plan" and to != LEAD) or (kind == "shutdown" and sender != LEAD):
@@ -431,8 +456,13 @@ class SendMessage(TeamTool[Mail]):
             r.id: r for r in self._teammates.roster.open_requests(sender) if (r.sender, r.to) == (mail.to, sender)
         }
         if not (request := requests.get(mail.reply_to or "")):
-            known = ", ".join(requests) or "none"
-            raise ToolError(f"{mail.to} has no open request {mail.reply_to!r} to you. The open ones: {known}.")
+            known = ", ".join(requests) or Message("none")
+            raise ToolError(
+                "{to} has no open request {request!r} to you. The open ones: {known}.",
+                to=mail.to,
+                request=mail.reply_to,
+                known=known,
+            )
         if mail.approve is None:
             raise ToolError("An answer needs `approve`, true or false.")
         self._teammates.send(sender, mail.to, mail.text, reply_to=request.id, approve=mail.approve)

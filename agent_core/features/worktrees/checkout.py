@@ -72,7 +72,11 @@ class Checkout(Struct):
         done = await self._run(arguments, settings, paths, variables)
         if done.code not in fine:
             said = one_line((done.errors or done.output).decode(errors="replace"), 600)
-            raise ToolError(f"git {arguments[0]} {'took too long' if done.code is None else 'failed'}. {said}")
+            raise ToolError(
+                "git {command} took too long. {said}" if done.code is None else "git {command} failed. {said}",
+                command=arguments[0],
+                said=said,
+            )
         return os.fsdecode(done.output).removesuffix("\n")
 
     async def names(self, command: str, *arguments: str) -> list[str]:

@@ -15,7 +15,8 @@ from jace.agent_core.features.worktrees.merging import merge_by_hand
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.store import Store
-from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message, plural, tr
 
 
 async def show(agent: Agent, _: str) -> Outcome:
@@ -25,16 +26,23 @@ async def show(agent: Agent, _: str) -> Outcome:
         (tree.name, tree.branch, await _state(agent, worktrees, tree), str(worktrees.root(tree.name))) for tree in trees
     ]
     if not rows:
-        return said("No worktrees. /worktree new NAME makes one.")
-    return Outcome(Report(title="Worktrees", columns=("Name", "Branch", "State", "Folder"), rows=tuple(rows)))
+        return said(tr("No worktrees. /worktree new NAME makes one."))
+    return Outcome(
+        Report(title=tr("Worktrees"), columns=(tr("Name"), tr("Branch"), tr("State"), tr("Folder")), rows=tuple(rows))
+    )
 
 
 async def new(agent: Agent, name: str) -> Outcome:
     worktrees = await Worktrees.open(agent.config)
     tree = await _make(worktrees, name)
     return said(
-        f"Made the worktree {tree.name} on the branch {tree.branch}, with your uncommitted changes:\n"
-        f"{worktrees.root(tree.name)}\n/worktree merge {tree.name} brings its work back."
+        tr(
+            "Made the worktree {name} on the branch {branch}, with your uncommitted changes:\n{folder}\n"
+            "/worktree merge {name} brings its work back.",
+            name=tree.name,
+            branch=tree.branch,
+            folder=worktrees.root(tree.name),
+        )
     )
 
 
@@ -42,12 +50,14 @@ async def diff(agent: Agent, name: str) -> Outcome:
     worktrees, own = await _project_worktrees(agent.config)
     if not (name := name or own):
         if len(names := list(await worktrees.all())) != 1:
-            raise JaceError(f"Use: /worktree diff NAME. The worktrees are: {', '.join(names) or 'none yet'}.")
+            raise JaceError(
+                "Use: /worktree diff NAME. The worktrees are: {names}.", names=", ".join(names) or Message("none yet")
+            )
         name = names[0]
     patch = await worktrees.patch(await worktrees.get(name))
     if not patch:
-        return said(f"{name} has nothing to merge.")
-    return Outcome(Report(title=f"What a merge of {name} would bring", text=printable(patch)))
+        return said(tr("{name} has nothing to merge.", name=name))
+    return Outcome(Report(title=tr("What a merge of {name} would bring", name=name), text=printable(patch)))
 
 
 async def merge(agent: Agent, arguments: str) -> Outcome:
@@ -58,20 +68,29 @@ async def merge(agent: Agent, arguments: str) -> Outcome:
         await worktrees.save(replace(tree, check=""))
     if agent.endpoint:
         return Outcome(prompt=f"Merge the worktree {name}", mode="merge")
-    return said(await merge_by_hand(agent.runner, agent.feature(Merges).merger, name))
+    return said((await merge_by_hand(agent.runner, agent.feature(Merges).merger, name)).local)
 
 
 async def remove(agent: Agent, name: str) -> Outcome:
     worktrees, tree = await _idle(agent, name)
     await _need_no_session(agent, worktrees, name)
     if unsaved := await worktrees.uncommittable(tree):
-        text = f"Git cannot keep these, so they would be deleted: {one_line(', '.join(unsaved), 600)}"
-        question = Confirm(topic="worktree", title=f"Remove the worktree {name}?", text=text, personal=True)
+        text = Message(
+            "Git cannot keep these, so they would be deleted: {unsaved}", unsaved=one_line(", ".join(unsaved), 600)
+        )
+        question = Confirm(
+            topic="worktree", title=tr("Remove the worktree {name}?", name=name), text=text.local, personal=True
+        )
         if (await agent.ask(question)).choice != "yes":
-            raise JaceError(f"{name} was not removed. {text}\nThey are in {worktrees.root(name)}.")
+            raise JaceError(
+                "{name} was not removed. {text}\nThey are in {folder}.",
+                name=name,
+                text=text,
+                folder=worktrees.root(name),
+            )
     kept = await agent.feature(Merges).merger.remove(worktrees, tree)
-    note = f" Its unmerged work is kept on the branch {tree.branch}." if kept else ""
-    return said(f"Removed the worktree {name}.{note}")
+    note = " " + tr("Its unmerged work is kept on the branch {branch}.", branch=tree.branch) if kept else ""
+    return said(tr("Removed the worktree {name}.", name=name) + note)
 
 
 async def has_worktrees(agent: Agent) -> bool:
@@ -122,31 +141,43 @@ def _session_in(agent: Agent, root: Path) -> str:
 async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
     merges = agent.feature(Merges)
     if name in merges.merger.in_use:
-        raise JaceError(f"An agent is working in {name}. Wait for it, or cancel it first.")
+        raise JaceError("An agent is working in {name}. Wait for it, or cancel it first.", name=name)
     if task := await asyncio.to_thread(merges.task_in, name):
-        raise JaceError(f"A background task is working in {name}. Wait for it, or /task cancel {task} first.")
+        raise JaceError(
+            "A background task is working in {name}. Wait for it, or /task cancel {task} first.", name=name, task=task
+        )
     worktrees, own = await _project_worktrees(agent.config)
     if own:
-        raise JaceError(f"This session works in the worktree {own}. Run that in a session in {worktrees.config.root}.")
+        raise JaceError(
+            "This session works in the worktree {own}. Run that in a session in {root}.",
+            own=own,
+            root=worktrees.config.root,
+        )
     return worktrees, await worktrees.get(name)
 
 
 async def _need_no_session(agent: Agent, worktrees: Worktrees, name: str) -> None:
     if live := await asyncio.to_thread(_session_in, agent, worktrees.root(name)):
-        raise JaceError(f"A session is open in {name}. First end it: /close there, or jace stop {live}")
+        raise JaceError(
+            "A session is open in {name}. First end it: /close there, or jace stop {live}", name=name, live=live
+        )
 
 
 async def _state(agent: Agent, worktrees: Worktrees, tree: Worktree) -> str:
     merges = agent.feature(Merges)
     task = await asyncio.to_thread(merges.task_in, tree.name)
     if task or tree.name in merges.merger.in_use:
-        return "in use"
+        return tr("in use")
     if not worktrees.root(tree.name).is_dir():
-        return "its folder is gone"
+        return tr("its folder is gone")
     if tree.conflicts:
-        return f"conflict in {one_line(', '.join(tree.conflicts), 60)}"
+        return tr("conflict in {conflicts}", conflicts=one_line(", ".join(tree.conflicts), 60))
     changed = await worktrees.changed(tree)
-    return f"{count(len(changed), 'file')} to merge" if changed else "nothing to merge"
+    return (
+        tr("{files} to merge", files=plural("{n} file", "{n} files", len(changed)))
+        if changed
+        else tr("nothing to merge")
+    )
 
 
 SUBCOMMANDS = (

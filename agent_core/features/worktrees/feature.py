@@ -45,5 +45,7 @@ class Merges(Feature):
         from jace.agent_core.features.worktrees.merging import merge_by_hand
 
         answer = await merge_by_hand(self._runner, self.merger, message.text.split()[-1])
-        self._runner.bus.publish(AssistantMessage(reply=Reply(text=answer), composed=True))
-        return Ending("success", answer)
+        self._runner.bus.publish(
+            AssistantMessage(reply=Reply(text=str(answer)), composed=True, local_text=answer.translation)
+        )
+        return Ending("success", str(answer))

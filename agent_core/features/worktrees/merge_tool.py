@@ -12,7 +12,8 @@ from jace.agent_core.features.worktrees.pending import File, PendingMerge, uncan
 from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import WRITES
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 
 _SHOWN_CHARACTERS = 100_000
@@ -65,10 +66,14 @@ class MergeWorktreeTool(Tool[Arguments]):
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
         body = await self.worktrees.patch(self.tree, self.tip)
         if (more := len(body) - _SHOWN_CHARACTERS) > 0:
-            rest = f"… {more:,} more characters are not shown. /worktree diff {self.tree.name} shows them."
-            body = "\n".join([f"It changes: {', '.join(self.changes)}", body[:_SHOWN_CHARACTERS], rest])
-        note = count(len(self.changes), "file")
-        return Display(verb="Merge", subject=self.tree.branch, note=note, kind="diff", body=body)
+            rest = tr(
+                "… {more:,} more characters are not shown. /worktree diff {name} shows them.",
+                more=more,
+                name=self.tree.name,
+            )
+            body = "\n".join([tr("It changes: {paths}", paths=", ".join(self.changes)), body[:_SHOWN_CHARACTERS], rest])
+        note = Message.plural("{n} file", "{n} files", len(self.changes))
+        return Display(verb=marked("Merge"), subject=self.tree.branch, kind="diff", body=body).worded(note=note)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
         main, base = self.worktrees.main, self.tree.base
@@ -81,7 +86,10 @@ class MergeWorktreeTool(Tool[Arguments]):
         pending = PendingMerge(self.worktrees.config)
         await uncancelled(asyncio.to_thread(pending.write, main.top, self.tree.name, head, files))
         self.written = True
-        return ToolResult(f"Merged {count(len(self.changes), 'file')}: {one_line(', '.join(self.changes), 400)}")
+        paths = one_line(", ".join(self.changes), 400)
+        return ToolResult.saying(
+            Message.plural("Merged {n} file: {paths}", "Merged {n} files: {paths}", len(self.changes), paths=paths)
+        )
 
     async def _result(self, path: str, outside_git: bool) -> File | None:
         """What the user's file is to become. One that was there keeps its permissions, but for the one git tracks."""
@@ -93,7 +101,7 @@ class MergeWorktreeTool(Tool[Arguments]):
         if outside_git:
             theirs = await self._merged_outside_git(path, mine, theirs)
         elif mine and self.changes[path] == "A":
-            raise ToolError(f"It would overwrite your {path}, which git ignores. Move that away first.")
+            raise ToolError("It would overwrite your {path}, which git ignores. Move that away first.", path=path)
         if not (mine and theirs) or mine.is_link or theirs.is_link:
             return theirs
         return File(mine.mode | (mine.mode & 0o444) >> 2 if theirs.mode & 0o100 else mine.mode & ~0o111, theirs.content)
@@ -109,7 +117,8 @@ class MergeWorktreeTool(Tool[Arguments]):
             if clean:
                 return File(theirs.mode, content)
         raise ToolError(
-            f"You and the worktree both changed {path}, which is kept out of git for its secrets. Make the two agree."
+            "You and the worktree both changed {path}, which is kept out of git for its secrets. Make the two agree.",
+            path=path,
         )
 
 
@@ -123,15 +132,15 @@ class TakeBackTool(Tool[Arguments]):
     effect = "write"
 
     merge_tool: MergeWorktreeTool
-    note: str = ""
+    note: str | Message = ""
 
     def action(self, arguments: Arguments) -> Action:
         return self.merge_tool.action(arguments)
 
     async def preview(self, arguments: Arguments, context: RunContext) -> Display:
-        return Display(verb="Take back", subject=self.merge_tool.tree.branch)
+        return Display(verb=marked("Take back"), subject=self.merge_tool.tree.branch)
 
     async def run(self, arguments: Arguments, context: RunContext) -> ToolResult:
         worktrees = self.merge_tool.worktrees
         self.note = await PendingMerge(worktrees.config).take_back(worktrees.main)
-        return ToolResult(f"The merge was taken back. {self.note}".strip())
+        return ToolResult.saying(Message.joined(" ", [Message("The merge was taken back."), self.note]))

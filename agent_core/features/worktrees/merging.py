@@ -29,7 +29,8 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.rules import READ
 from jace.agent_core.secrets.files import is_secret_path
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, local, tr
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 
@@ -87,7 +88,9 @@ class Merger:
         except ToolError as error:
             if asked:
                 raise
-            self._runner.bus.publish(Notice(level="warning", text=f"{error} The work is done in your own files."))
+            self._runner.bus.publish(
+                Notice(level="warning", text=tr("{error} The work is done in your own files.", error=error))
+            )
             return False
         return True
 
@@ -106,7 +109,7 @@ class Merger:
         """Do a plan's task in a worktree. Its own worker resolves any conflict."""
 
         def resolve(instructions: str, root: Path) -> Awaitable[Ending]:
-            job.mark("running", "Resolving a merge conflict.")
+            job.mark("running", Message("Resolving a merge conflict."))
             return job.work(instructions, root)
 
         check = Check(job.task.check, job.check_merge)
@@ -138,18 +141,20 @@ class Merger:
                     merged = await self.merge(worktrees, name, agent_id, resolve, check)
                 except CheckFailed as failure:
                     if not (failure.ran and fixes):
-                        return Ending("failed", ending.answer, f"{failure}\n{not_merged(worktrees, tree)}")
+                        return Ending(
+                            "failed", ending.answer, Message.joined("\n", [failure, not_merged(worktrees, tree)])
+                        )
                     feedback, fixes = _TAKEN_BACK + failure.feedback, fixes - 1
             if not merged and await worktrees.changed(tree := await worktrees.get(name)):
                 if ending.status == "success":
                     return replace(ending, answer=f"{ending.answer}\n{_kept(worktrees, tree)}")
-                return replace(ending, reason=f"{ending.reason} {_kept(worktrees, tree)}")
+                return replace(ending, reason=Message.joined(" ", [ending.reason, _kept(worktrees, tree)]))
             await self._clean_up(worktrees, await worktrees.get(name), keep_branch=bool(merged and merged.chose))
         except asyncio.CancelledError:
-            self._runner.bus.publish(Notice(text=_kept(worktrees, tree)))
+            self._runner.bus.publish(Notice(text=_kept(worktrees, tree).local))
             raise
         except ToolError as error:
-            return Ending("failed", reason=str(error))
+            return Ending("failed", reason=Message.of(error))
         finally:
             self.in_use.discard(name)
         return ending
@@ -175,7 +180,11 @@ class Merger:
             if tree.base not in tried and len(tried) < _TRIES:
                 tried.add(tree.base)
                 paths = ", ".join(path.removeprefix(worktrees.prefix) for path in tree.conflicts)
-                self._runner.bus.publish(Notice(text=f"{name} conflicts in {one_line(paths)}. A worker takes it on."))
+                self._runner.bus.publish(
+                    Notice(
+                        text=tr("{name} conflicts in {paths}. A worker takes it on.", name=name, paths=one_line(paths))
+                    )
+                )
                 ending = await resolve(RESOLVE.format(paths=paths), worktrees.root(name))
                 if ending.status == "success":
                     continue
@@ -191,7 +200,9 @@ class Merger:
                 if held:
                     await self._recover(await Worktrees.open(self._runner.config))
         except (JaceError, OSError) as error:
-            text = f"Your files may hold a part of a worktree's merge, which could not be taken back. {error}"
+            text = tr(
+                "Your files may hold a part of a worktree's merge, which could not be taken back. {error}", error=error
+            )
             self._runner.bus.publish(Notice(level="error", text=text))
 
     async def remove(self, worktrees: Worktrees, tree: Worktree, keep_branch: bool = False) -> bool:
@@ -224,7 +235,10 @@ class Merger:
                     if merge_tool.overtaken:
                         continue
                     if not merge_tool.written:
-                        raise ToolError(f"{name} was not merged. {result.text} {_kept(worktrees, tree)}")
+                        why = Message.both(result.text, result.local_text)
+                        raise ToolError(
+                            "{name} was not merged. {why} {kept}", name=name, why=why, kept=_kept(worktrees, tree)
+                        )
                 if check:
                     await check.run()
                 pending.forget()
@@ -233,7 +247,9 @@ class Merger:
                     await uncancelled(self._take_back(merge_tool, agent_id))
             await worktrees.set_originals(tree, merge_tool.private_changes)
             return await worktrees.save(structs.replace(tree, base=merge_tool.tip.commit)), tuple(merge_tool.changes)
-        raise ToolError(f"{name} was not merged, since its files keep changing. {_kept(worktrees, tree)}")
+        raise ToolError(
+            "{name} was not merged, since its files keep changing. {kept}", name=name, kept=_kept(worktrees, tree)
+        )
 
     async def _take_back(self, merge_tool: MergeWorktreeTool, agent_id: str) -> None:
         """Take an unchecked merge back, as a call that undo records and that no hook or rule can refuse."""
@@ -242,42 +258,60 @@ class Merger:
         recorders = [feature for feature in runner.features if feature.records_calls]
         await Executor(Registry([tool]), context, recorders).call("merge", tool.name, {})
         if note := await pending.take_back(merge_tool.worktrees.main) if pending.exists else tool.note:
-            runner.bus.publish(Notice(level="warning", text=note))
+            runner.bus.publish(Notice(level="warning", text=local(note)))
 
     async def _ask(self, worktrees: Worktrees, tree: Worktree, agent_id: str) -> None:
         paths = one_line(", ".join(tree.conflicts), 300)
         options = (
-            Option(value="later", label="Leave it in the worktree", note="your files stay as they are"),
-            Option(value="user", label="Keep my lines", note="where the two conflict"),
-            Option(value="worktree", label="Take the worktree's lines", note="where the two conflict"),
+            Option(value="later", label=tr("Leave it in the worktree"), note=tr("your files stay as they are")),
+            Option(value="user", label=tr("Keep my lines"), note=tr("where the two conflict")),
+            Option(value="worktree", label=tr("Take the worktree's lines"), note=tr("where the two conflict")),
         )
-        question = Choice(topic="conflict", title=f"{tree.name} conflicts with your files in {paths}", options=options)
+        question = Choice(
+            topic="conflict",
+            title=tr("{name} conflicts with your files in {paths}", name=tree.name, paths=paths),
+            options=options,
+        )
         answer = await self._runner.asker.ask(question, self._runner.context(agent_id).emit)
         if answer.choice != "yes" or answer.text not in ("user", "worktree"):
-            raise ToolError(f"A merge conflict in {paths} is left for you to settle. {_kept(worktrees, tree)}")
+            raise ToolError(
+                "A merge conflict in {paths} is left for you to settle. {kept}",
+                paths=paths,
+                kept=_kept(worktrees, tree),
+            )
         await take_side(worktrees, await worktrees.get(tree.name), "user" if answer.text == "user" else "worktree")
 
     async def _clean_up(self, worktrees: Worktrees, tree: Worktree, keep_branch: bool) -> None:
         try:
             if unsaved := await worktrees.uncommittable(tree):
-                text = f"{worktrees.root(tree.name)} stays, since git cannot merge {one_line(', '.join(unsaved))}."
+                text = tr(
+                    "{folder} stays, since git cannot merge {paths}.",
+                    folder=worktrees.root(tree.name),
+                    paths=one_line(", ".join(unsaved)),
+                )
             elif await self.remove(worktrees, tree, keep_branch):
-                text = f"The branch {tree.branch} stays, since it holds work that was not merged."
+                text = tr("The branch {branch} stays, since it holds work that was not merged.", branch=tree.branch)
             else:
                 return
         except JaceError as error:
-            text = f"The worktree {tree.name} could not be removed. {error}"
+            text = tr("The worktree {name} could not be removed. {error}", name=tree.name, error=error)
         self._runner.bus.publish(Notice(text=text))
 
 
-def _kept(worktrees: Worktrees, tree: Worktree) -> str:
-    where = f"{worktrees.root(tree.name)} (branch {tree.branch})"
-    return f"The work is kept in {where}. /worktree merge {tree.name} brings it in."
+def _kept(worktrees: Worktrees, tree: Worktree) -> Message:
+    return Message(
+        "The work is kept in {folder} (branch {branch}). /worktree merge {name} brings it in.",
+        folder=worktrees.root(tree.name),
+        branch=tree.branch,
+        name=tree.name,
+    )
 
 
-def not_merged(worktrees: Worktrees, tree: Worktree) -> str:
+def not_merged(worktrees: Worktrees, tree: Worktree) -> Message:
     """What to say after a check that did not pass."""
-    return f"So the merge was taken back. {_kept(worktrees, tree)} With --no-check, it skips the check."
+    return Message(
+        "So the merge was taken back. {kept} With --no-check, it skips the check.", kept=_kept(worktrees, tree)
+    )
 
 
 def worktree_name(job: Job) -> str:
@@ -294,7 +328,7 @@ async def resolver(runner: Runner, merger: Merger, worktrees: Worktrees, name: s
     async def resolve(instructions: str, root: Path) -> Ending:
         await merger.equip(worktrees, await worktrees.get(name))
         tools, limits = Registry(child_tools(runner.tools)), limits_for(runner.config, _RESOLVER_STEPS)
-        started = AgentStarted(name=f"worker {name}", role="worker")
+        started = AgentStarted(name=f"{tr('worker')} {name}", role="worker")
         assignment = Assignment(worker, _RESOLVER, tools, limits=limits, root=root)
         return await runner.run_child(assignment, started, UserMessage(text=_RESOLVER_OPENING), instructions)
 
@@ -304,21 +338,28 @@ async def resolver(runner: Runner, merger: Merger, worktrees: Worktrees, name: s
         runner.release(worker)
 
 
-async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> str:
+async def merge_by_hand(runner: Runner, merger: Merger, name: str) -> Message:
     """Merge as the user asked, and return what to tell them. Raises `JaceError` if it is not merged."""
     worktrees = await Worktrees.open(runner.config)
     tree = await worktrees.get(name)
     if not await worktrees.changed(tree) and not tree.conflicts:
-        return f"{name} has nothing to merge."
+        return Message("{name} has nothing to merge.", name=name)
     seconds = runner.config.table(PlanSettings).check_timeout
     check = Check(tree.check, partial(run_check, tree.check, runner, runner.context(), seconds)) if tree.check else None
     try:
         async with resolver(runner, merger, worktrees, name) as resolve:
             paths = (await merger.merge(worktrees, name, MAIN, resolve, check, by_user=True)).paths
     except CheckFailed as failure:
-        raise ToolError(f"{failure}\n{not_merged(worktrees, tree)}") from None
-    merged = f"{count(len(paths), 'file')} ({one_line(', '.join(paths))})" if paths else "none had to change"
-    return f"Merged {name} into your files: {merged}. /worktree remove {name} tidies up."
+        raise ToolError(Message.joined("\n", [failure, not_merged(worktrees, tree)])) from None
+    files = Message.plural("{n} file", "{n} files", len(paths))
+    merged = (
+        Message("{files} ({paths})", files=files, paths=one_line(", ".join(paths)))
+        if paths
+        else Message("none had to change")
+    )
+    return Message(
+        "Merged {name} into your files: {merged}. /worktree remove {name} tidies up.", name=name, merged=merged
+    )
 
 
 async def catch_up(worktrees: Worktrees, tree: Worktree) -> tuple[Worktree, list[str]]:

@@ -20,6 +20,7 @@ from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, tr
 
 T = TypeVar("T")
 _DRAFT = ".jace-merge.tmp"
@@ -115,7 +116,7 @@ class PendingMerge:
         self._record.path.unlink(missing_ok=True)
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def take_back(self, main: Checkout) -> str:
+    async def take_back(self, main: Checkout) -> Message:
         """Restore the files, keeping what has changed in them since. Returns what the user should know of that."""
         files: dict[str, File | None] = {}
         clashes: dict[str, File] = {}
@@ -139,24 +140,35 @@ class PendingMerge:
         await asyncio.to_thread(self._apply, main.top, files)
         await asyncio.to_thread(self.forget)
         if not clashes:
-            return ""
-        return f"Merged lines were changed again in {one_line(', '.join(clashes), 300)}; those versions are in {aside}."
+            return Message("")
+        return Message(
+            "Merged lines were changed again in {paths}; those versions are in {aside}.",
+            paths=one_line(", ".join(clashes), 300),
+            aside=aside,
+        )
 
     async def recover(self, main: Checkout) -> str:
         """Take back the merge of a Jace that was killed. Returns what to tell the user, if there was one."""
         if not self.exists:
             return ""
         record = self._read()
-        fact = f"Jace was killed while it merged the worktree {record.worktree}"
-        again = f"/worktree merge {record.worktree} merges it again."
+        again = tr("/worktree merge {name} merges it again.", name=record.worktree)
         if record.head != await main.find("HEAD"):
             self._record.path.rename(self._folder / "paths.json")
             aside = self._folder.rename(self._folder.with_name(f"unfinished-{os.urandom(4).hex()}"))
-            return (
-                f"{fact}. You have committed or changed branch since, so your files stay as they are, and may hold "
-                f"unchecked changes: {one_line(', '.join(record.paths), 300)}. The old ones are in {aside}. {again}"
+            return tr(
+                "Jace was killed while it merged the worktree {name}. You have committed or changed branch since, so "
+                "your files stay as they are, and may hold unchecked changes: {paths}. The old ones are in {aside}. "
+                "{again}",
+                name=record.worktree,
+                paths=one_line(", ".join(record.paths), 300),
+                aside=aside,
+                again=again,
             )
-        return " ".join(filter(None, [f"{fact}, so the merge was taken back.", await self.take_back(main), again]))
+        fact = tr(
+            "Jace was killed while it merged the worktree {name}, so the merge was taken back.", name=record.worktree
+        )
+        return Message.joined(" ", [fact, await self.take_back(main), again]).local
 
     def _read(self) -> _Record:
         return self._record.shaped(self._record.read(), _Record)

@@ -23,6 +23,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.dependencies import copy_ignored, is_installed, lend_dependencies
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
@@ -59,8 +60,8 @@ class Worktrees(Struct, frozen=True):
         try:
             found = await Repository.open(Workspace(config.root), environment(config))
         except ToolError as error:
-            cause = str(error).partition(". ")[0]
-            raise ToolError(f"Worktrees need git and a repository (git init). {cause}.") from None
+            cause = Message.both(str(error).partition(". ")[0], error.local.partition("。")[0].partition(". ")[0])
+            raise ToolError("Worktrees need git and a repository (git init). {cause}.", cause=cause) from None
         top = config.root.joinpath(*[".."] * found.prefix.count("/")).resolve()
         # In a git hook, this variable names the user's index, which every worktree would then write to.
         environ = {name: value for name, value in found.inert.items() if name != "GIT_INDEX_FILE"}
@@ -77,7 +78,9 @@ class Worktrees(Struct, frozen=True):
 
     def checkout(self, tree: Worktree) -> Checkout:
         if not (top := self.folder / tree.name).is_dir():
-            raise ToolError(f"The folder {top} is gone. What was saved of it is on the branch {tree.branch}.")
+            raise ToolError(
+                "The folder {top} is gone. What was saved of it is on the branch {branch}.", top=top, branch=tree.branch
+            )
         made = Checkout(top, Path(tree.git_dir), self.main.environ, self.main.secrets)
         return self._checkouts.setdefault((tree.name, tree.git_dir), made)
 
@@ -92,14 +95,16 @@ class Worktrees(Struct, frozen=True):
     async def get(self, name: str) -> Worktree:
         if tree := (await self.all()).get(name):
             return tree
-        raise ToolError(f"There is no worktree {one_line(name, 60)!r}. /worktree list shows them.")
+        raise ToolError("There is no worktree {name!r}. /worktree list shows them.", name=one_line(name, 60))
 
     async def new(self, name: str, check: str = "", start: Capture | None = None) -> Worktree:
         """Make a worktree of the user's files as they are, or as they were at `start`."""
         if not re.fullmatch(r"\w[\w-]{0,59}", name):
-            raise ToolError(f"{one_line(name, 60)!r} cannot name a worktree. Use up to 60 letters, digits, - and _.")
+            raise ToolError(
+                "{name!r} cannot name a worktree. Use up to 60 letters, digits, - and _.", name=one_line(name, 60)
+            )
         if name in await self.all():
-            raise ToolError(f"There is a worktree {name} already, in {self.root(name)}.")
+            raise ToolError("There is a worktree {name} already, in {folder}.", name=name, folder=self.root(name))
         taken = (await self.main.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/jace")).split()
         stem = "jace-" if "jace" in taken else "jace/"
         branches = (f"{stem}{name}-{n}" if n > 1 else f"{stem}{name}" for n in count(1))
@@ -237,7 +242,7 @@ class Worktrees(Struct, frozen=True):
     async def _make(self, name: str, branch: str, base: str, check: str, private: list[str]) -> Worktree:
         if (top := self.folder / name).exists():
             raise ToolError(
-                f"{top} is in the way, perhaps from a crash. Look at it, then run git worktree remove on it."
+                "{top} is in the way, perhaps from a crash. Look at it, then run git worktree remove on it.", top=top
             )
         await self.main.git("worktree", "add", "-q", "--no-checkout", "-b", branch, str(top), base)
         git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
