@@ -270,6 +270,8 @@ class AssistantMessage(Event, frozen=True, kw_only=True):
     thinking_seconds: float = 0.0
     composed: bool = False
     """Whether Jace wrote it, as with a plan's outcome. If so, it is no step."""
+    local_text: str = ""
+    """What Jace wrote, in the user's language, where that differs."""
 
 
 class ContextMeasured(Live, frozen=True, kw_only=True):

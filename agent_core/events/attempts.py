@@ -23,6 +23,8 @@ class AttemptEnded(Event, frozen=True, kw_only=True):
     status: Status
     answer: str = ""
     reason: str = ""
+    local_reason: str = ""
+    """`reason` in the user's language, where that differs."""
     checks: tuple[CheckRow, ...] = ()
     """How the project's checks stand on its files."""
     failures: int = 0
@@ -36,6 +38,7 @@ class TieBroken(Event, frozen=True, kw_only=True):
 
     attempt: str
     reason: str
+    local_reason: str = ""
 
 
 class AttemptKept(Event, frozen=True, kw_only=True):

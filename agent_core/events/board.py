@@ -10,10 +10,7 @@ from jace.agent_core.events.changes import FilesChanged, in_force
 from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.events.tasks import ACTIVE, FINISHED, Task, TaskState
-from jace.agent_core.text.language import marked, tr
-
-_STOPPED = marked("Jace was stopped while it ran.")
-_TAKEN_BACK = marked("Its changes were taken back.")
+from jace.agent_core.text.language import Message
 
 
 class BoardSet(Event, frozen=True, kw_only=True):
@@ -34,6 +31,8 @@ class TaskChanged(Event, frozen=True, kw_only=True):
     attempt: int = 1
     note: str = ""
     """Its result, or why it is not done."""
+    local_note: str = ""
+    """`note` in the user's language, where that differs."""
 
 
 class BoardEnded(Event, frozen=True, kw_only=True):
@@ -64,6 +63,7 @@ class Node(Struct):
     state: TaskState = "pending"
     note: str = ""
     """Its result, or why it is not done."""
+    translation: str = ""
     attempt: int = 0
     """The number of its attempt: 0 until it first starts."""
     worker: str = ""
@@ -81,16 +81,25 @@ class Node(Struct):
     @property
     def local_note(self) -> str:
         """The note, for a person."""
-        return tr(self.note) if self.note in (_STOPPED, _TAKEN_BACK) else self.note
+        return self.translation or self.note
+
+    def move(self, state: TaskState, note: Message) -> None:
+        self.state, self.note, self.translation = state, str(note), note.translation
 
     def elapsed(self, now: float) -> float:
         """Seconds of its last attempt."""
         return max((now if self.state in ACTIVE else self.ended) - self.started, 0.0) if self.started else 0.0
 
-    def changed(self, board: str, state: TaskState, note: str = "") -> TaskChanged:
+    def changed(self, board: str, state: TaskState, note: str | Message = "") -> TaskChanged:
         """The event that moves it to another state within the same attempt."""
         return TaskChanged(
-            board=board, task=self.task.id, state=state, worker=self.worker, attempt=self.attempt, note=note
+            board=board,
+            task=self.task.id,
+            state=state,
+            worker=self.worker,
+            attempt=self.attempt,
+            note=str(note),
+            local_note=Message.of(note).translation,
         )
 
 
@@ -169,7 +178,7 @@ class Boards:
                 board.interrupted = True
                 for node in board.nodes.values():
                     if node.state in ACTIVE:
-                        node.state, node.note = "pending", _STOPPED
+                        node.move("pending", Message("Jace was stopped while it ran."))
             case ev.Rewound():
                 self.by_id = {name: board for name, board in self.by_id.items() if board.turn < event.to_turn}
             case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
@@ -194,7 +203,8 @@ class Boards:
             node.started = event.time
         elif node.state in ACTIVE:
             node.ended = event.time
-        node.state, node.note, node.attempt = event.state, event.note, event.attempt
+        node.move(event.state, Message.both(event.note, event.local_note))
+        node.attempt = event.attempt
         if event.worker:
             node.worker = event.worker
             if event.state in ACTIVE:
@@ -211,11 +221,11 @@ class Boards:
         for node in (node for board in self.by_id.values() for node in board.nodes.values() if node.changes):
             if node.state == "done" and not node.changes & standing:
                 node.undone = node.attempt, node.note
-                node.state, node.note = "reverted", _TAKEN_BACK
+                node.move("reverted", Message("Its changes were taken back."))
             elif (
                 node.state == "reverted" and node.changes & standing and node.undone and node.undone[0] == node.attempt
             ):
-                node.state, node.note = "done", node.undone[1]
+                node.move("done", Message.verbatim(node.undone[1]))
 
     def _assign(self, agent_id: str, node: Node) -> None:
         self._work[agent_id] = node

@@ -18,6 +18,8 @@ class BackgroundEnded(Event, frozen=True, kw_only=True):
     state: str
     news: str
     """What the user was told. The model is told at its next request."""
+    local_news: str = ""
+    """`news` in the user's language, where that differs."""
 
 
 # The browser

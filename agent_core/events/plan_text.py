@@ -186,5 +186,10 @@ def _task_update(node: Node, before: TaskState | None, event: TaskChanged) -> Ta
         facts = [local_duration(node.elapsed(event.time)), *([money(node.cost)] if node.cost else [])]
         word = tr("approved") if (before, node.state) == ("reviewing", "done") else word
     return TaskUpdate(
-        node.state, one_line(f"{node.task.id} {node.task.title}"), word, " · ".join(facts), event.note.strip(), setback
+        node.state,
+        one_line(f"{node.task.id} {node.task.title}"),
+        word,
+        " · ".join(facts),
+        node.local_note.strip(),
+        setback,
     )

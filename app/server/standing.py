@@ -21,7 +21,7 @@ class Standing:
         boards = {
             board.id: {
                 "interrupted": board.interrupted,
-                "tasks": {name: {"state": node.state, "note": node.note} for name, node in board.nodes.items()},
+                "tasks": {name: {"state": node.state, "note": node.local_note} for name, node in board.nodes.items()},
             }
             for board in self._boards.by_id.values()
         }

@@ -166,7 +166,7 @@ class TranscriptBuilder:
             self._withdraw(self._thought)
         if reply.text.strip() or reply.finish in ("length", "interrupted"):
             answer = self._answer or self.add(Answer())
-            answer.text, answer.finish = reply.text, reply.finish
+            answer.text, answer.finish = event.local_text or reply.text, reply.finish
             self._sheet.touch(answer)
         else:
             self._withdraw(self._answer)

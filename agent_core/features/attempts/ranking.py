@@ -113,7 +113,7 @@ class Result(Struct, frozen=True):
     def cost(self) -> Message:
         bill = self.attempt.bill
         used = tokens(bill.usage.input + bill.usage.output)
-        return Message.of(bill.total or Message("{tokens} tokens", tokens=used))
+        return Message.both(bill.amount, bill.local_amount) if bill.cost else Message("{tokens} tokens", tokens=used)
 
     @property
     def time(self) -> Message:

@@ -18,7 +18,7 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events.plain_text import summary_line
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.features.background.queue import Queue
-from jace.agent_core.features.background.task import CUT_OFF, QueuedTask, State
+from jace.agent_core.features.background.task import CUT_OFF, UNCHANGED, QueuedTask, State
 from jace.agent_core.features.background.task_config import allowances, config_for
 from jace.agent_core.features.ledger.feature import Ledger
 from jace.agent_core.features.memory.feature import Memory
@@ -153,7 +153,7 @@ class Attempt(Feature):
                 kept = await worktrees.remove(tree)
             await self._note(worktree="", branch="")
             commits = f" Its commits are on the branch {tree.branch}." if kept else ""
-            self._remarks.append(f"It changed no files.{commits}")
+            self._remarks.append(UNCHANGED + commits)
         except JaceError as error:
             self._remarks.append(f"Its work is in {worktrees.root(tree.name)}, but not committed. {error}")
 

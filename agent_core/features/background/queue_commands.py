@@ -70,7 +70,7 @@ class QueueCommands:
     def log(self, name: str) -> Report:
         task = self._queue.get(name)
         lines = [*self._transcript(task)] or [f"> {task.prompt}", task.answer]
-        text = Message.joined("\n", [*lines, task.local_remarks or task.remarks, *task.next_steps]).local
+        text = Message.joined("\n", [*lines, task.local_remarks, *task.next_steps]).local
         return Report(title=task.headline.local, text=printable(text))
 
     def cancel(self, name: str) -> Report:

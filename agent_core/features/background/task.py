@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, tr
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 
@@ -18,6 +18,7 @@ STATES: dict[State, str] = {
     "interrupted": marked("interrupted"),
 }
 CUT_OFF = marked("The Jace that worked on it was stopped.")
+UNCHANGED = marked("It changed no files.")
 
 
 class Payer(Data, frozen=True, kw_only=True):
@@ -56,6 +57,11 @@ class QueuedTask(Data, frozen=True, kw_only=True):
     @property
     def over(self) -> bool:
         return self.state not in ("queued", "running")
+
+    @property
+    def local_remarks(self) -> str:
+        """The remarks are stored in English, for the model. Those that never vary are translated."""
+        return "\n".join(tr(line) if line in (CUT_OFF, UNCHANGED) else line for line in self.remarks.split("\n"))
 
     @property
     def headline(self) -> Message:

@@ -22,7 +22,7 @@ from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tokens import estimate_message, shorten
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, local, tr
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call
 
@@ -88,7 +88,10 @@ class Hooks(Feature):
         while self._starting:
             for response in await asyncio.shield(self._starting[0]):
                 if response.block:
-                    _warn(Message('{who} cannot block, and says: {block}', who=response.who, block=response.block), context)
+                    _warn(
+                        Message("{who} cannot block, and says: {block}", who=response.who, block=response.block),
+                        context,
+                    )
                 if response.context:
                     context.emit(ev.Reminder(topic=_AT_START + response.entry.line, text=_for_model(response.context)))
             del self._starting[0]
@@ -103,7 +106,7 @@ class Hooks(Feature):
             self._wakes.append(_for_model(response.block))
             self._runner.wake(self._wakes[-1])
         else:
-            _warn(Message('{who} says: {block}', who=response.who, block=response.block), context)
+            _warn(Message("{who} says: {block}", who=response.who, block=response.block), context)
             self._late.append(str(response.block))
 
     # A turn
@@ -124,17 +127,19 @@ class Hooks(Feature):
     async def _check_message(self, message: ev.UserMessage, context: RunContext) -> str | Message:
         """Run the hooks on the user's message, and return why the model must not get it, if they block it."""
         if why := await self.hook_runner.check_files(context):
-            return Message('Your message was not sent. {why}', why=why)
+            return Message("Your message was not sent. {why}", why=why)
         if not message.steering:
             self.hook_runner.guards_of_turn = [each for each in self.hook_runner.table.entries if each.guards]
         await self._hear_start(context)
         responses = await self.hook_runner.fire("UserPromptSubmit", context, prompt=message.text)
         if blocker := next((each for each in responses if each.block or each.halt), None):
-            return Message('{who} blocked your message: {why}', who=blocker.who, why=blocker.block or blocker.halt)
+            return Message("{who} blocked your message: {why}", who=blocker.who, why=blocker.block or blocker.halt)
         if failure := _failures(responses):
-            question = Confirm(topic="hook", title=tr('Send your message unchecked?'), text=failure.local, personal=True)
+            question = Confirm(
+                topic="hook", title=tr("Send your message unchecked?"), text=failure.local, personal=True
+            )
             if (await context.asker.ask(question, context.emit)).choice != "yes":
-                return Message('Your message was not sent, because it could not be checked. {failure}', failure=failure)
+                return Message("Your message was not sent, because it could not be checked. {failure}", failure=failure)
         for response in (each for each in responses if each.context):
             context.emit(ev.Reminder(topic="hook", text=_for_model(response.context)))
         return ""
@@ -165,8 +170,15 @@ class Hooks(Feature):
         )
         for response in (each for each in responses if each.block):
             if manual:
-                raise JaceError("{who} blocked the compression: {block}", who=response.who, block=response.block)se.who, block=response.block))
-            _warn(Message('{who} cannot block a compression that the window needs: {block}', who=response.who, block=response.block), run.context)
+                raise JaceError("{who} blocked the compression: {block}", who=response.who, block=response.block)
+            _warn(
+                Message(
+                    "{who} cannot block a compression that the window needs: {block}",
+                    who=response.who,
+                    block=response.block,
+                ),
+                run.context,
+            )
 
     async def at_stop(self, run: Run) -> bool:
         return run.context.agent_id != ev.MAIN and await self._goes_on("SubagentStop", run.answer, run.context)
@@ -200,12 +212,21 @@ class Hooks(Feature):
         if not blockers or any(each.halt for each in responses):
             return False
         if rounds >= context.config.table(HookSettings).stop_rounds:
-            text = Message.plural("{who} still blocks after {n} round (hooks.stop_rounds), so the work ends here: {block}", "{who} still blocks after {n} rounds (hooks.stop_rounds), so the work ends here: {block}", rounds, who=blockers[0].who, block=blockers[0].block)
+            text = Message.plural(
+                "{who} still blocks after {n} round (hooks.stop_rounds), so the work ends here: {block}",
+                "{who} still blocks after {n} rounds (hooks.stop_rounds), so the work ends here: {block}",
+                rounds,
+                who=blockers[0].who,
+                block=blockers[0].block,
+            )
             _warn(text, context)
             return False
         self._rounds[context.agent_id] += 1
         for blocker in blockers:
-            _warn(Message('{who} blocked the stop, so the work goes on: {block}', who=blocker.who, block=blocker.block), context)
+            _warn(
+                Message("{who} blocked the stop, so the work goes on: {block}", who=blocker.who, block=blocker.block),
+                context,
+            )
             context.emit(ev.Reminder(topic="hook", text=_for_model(f"Do not stop yet. {blocker.block}")))
         return True
 
@@ -214,7 +235,7 @@ class Hooks(Feature):
     async def before_tool(self, call: Call, context: RunContext) -> Message | dict[str, Any] | None:
         """Run the hooks before a call. `context` is its own copy, so advice on its policy reaches no other call."""
         if why := await self.hook_runner.check_files(context):
-            return Message('This call was not run. {why}', why=why)
+            return Message("This call was not run. {why}", why=why)
         if not self.hook_runner.has_hooks:
             return None
 
@@ -223,7 +244,7 @@ class Hooks(Feature):
         changed, responses = await around_tools.before(self.hook_runner, call, context)
         self._note_halts(responses, context)
         if blocker := next((each for each in responses if each.block or each.halt), None):
-            return Message('{who} blocked this call: {why}', who=blocker.who, why=blocker.block or blocker.halt)
+            return Message("{who} blocked this call: {why}", who=blocker.who, why=blocker.block or blocker.halt)
         # Only a person can stand in for a guard. --yes was given in the belief that the guard works.
         if (failure := _failures(responses)) and context.asker.answers != "ask":
             text = Message("This call was not run, because it could not be checked. {failure}", failure=failure)
@@ -232,10 +253,19 @@ class Hooks(Feature):
         for outcome in ("allow", "ask"):
             for response in (each for each in responses if each.permission == outcome):
                 context.policy = context.policy.advised(
-                    outcome, Message.joined(" ", [Message("{who} says allow." if outcome == "allow" else "{who} says ask.", who=response.who), response.reason])
+                    outcome,
+                    Message.joined(
+                        " ",
+                        [
+                            Message("{who} says allow." if outcome == "allow" else "{who} says ask.", who=response.who),
+                            response.reason,
+                        ],
+                    ),
                 )
         if failure:
-            context.policy = context.policy.advised("ask", Message('This call is unchecked. {failure}', failure=failure))
+            context.policy = context.policy.advised(
+                "ask", Message("This call is unchecked. {failure}", failure=failure)
+            )
         if changed is call:
             return None
         self._notes[context.agent_id].append(
@@ -252,13 +282,20 @@ class Hooks(Feature):
         result, responses = await around_tools.after(self.hook_runner, call, result, context)
         self._note_halts(responses, context)
         for response in (each for each in responses if each.block):
-            _warn(Message('{who} objects to {name}: {block}', who=response.who, name=call.tool.name, block=response.block), context)
+            _warn(
+                Message(
+                    "{who} objects to {name}: {block}", who=response.who, name=call.tool.name, block=response.block
+                ),
+                context,
+            )
         said = [_for_model(text) for each in responses for text in (each.block, each.context) if text]
         return replace(result, text="\n\n".join([result.text, *dict.fromkeys(said)]))
 
     def _note_halts(self, responses: Sequence["Response"], context: RunContext) -> None:
         for response in (each for each in responses if each.halt):
-            self._halts[context.agent_id] = Message('{who} stopped the work: {halt}', who=response.who, halt=response.halt)
+            self._halts[context.agent_id] = Message(
+                "{who} stopped the work: {halt}", who=response.who, halt=response.halt
+            )
 
 
 def _failures(responses: Sequence["Response"]) -> Message:

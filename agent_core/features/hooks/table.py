@@ -103,9 +103,10 @@ class Entry(Struct, frozen=True):
 
 
 class _Mistake(Exception):
-    def __init__(self, near: Any, what: str) -> None:
+    def __init__(self, near: Any, what: Message) -> None:
         """`near` is a value by which to find its line."""
-        super().__init__(what)
+        super().__init__(str(what))
+        self.what = what
         self.near = near
 
 
@@ -131,7 +132,7 @@ class Table(Struct):
                 table.problems += own.problems
                 table.faults += own.faults
             elif not file.events or own.faults or any(entry.guards for entry in own.entries):
-                table.faults.append(str(file.problem))
+                table.faults.append(file.problem)
         return table
 
     def _add_event(self, file: HookFile, name: str, groups: Any, config: Config) -> None:
@@ -201,7 +202,7 @@ def _entry(event: str, group: dict[str, Any], hook: dict[str, Any], file: HookFi
     elif kind != "command":
         raise _Mistake(hook["type"], Message("has the type {kind}, and Jace runs only commands.", kind=kind))
     if not isinstance(command, str) or not command.strip() or "\0" in command:
-        raise _Mistake(None, Message("has no command. {shape}", shape=SHAPE))
+        raise _Mistake(None, Message("has no command. {shape}", shape=Message(SHAPE)))
     if args is not None and not (isinstance(args, list) and all(isinstance(word, str) for word in args)):
         raise _Mistake("args", Message('has "args" that are not a list of strings.'))
     if not isinstance(condition, str):

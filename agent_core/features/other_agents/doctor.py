@@ -29,7 +29,7 @@ from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.typed_file import parse_typed_json, read_typed
 from jace.agent_core.text import local_some, one_line
-from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.text.language import local, marked, plural, tr
 
 _NAMED = 12
 _IMPORT = marked("To use a file, import it with a line @PATH in AGENTS.md.")
@@ -303,7 +303,7 @@ def _hooks(config: Config) -> Iterator[Finding]:
                 continue
             for fault in table.faults:
                 fix = tr("Correct it. Nothing runs while a guard is broken.")
-                yield Finding("fail" if file.path in trusted else "warn", tr("hooks"), fault, fix)
+                yield Finding("fail" if file.path in trusted else "warn", tr("hooks"), local(fault), fix)
             yield from (Finding("warn", tr("hooks"), problem) for problem in table.problems)
             if kinds := {entry.kind for entry in table.entries} - {"command"}:
                 text = tr(

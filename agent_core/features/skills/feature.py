@@ -141,7 +141,7 @@ class Skills(Feature, InLayer):
         near = [key for key, skill in among.items() if name in f"{key} {skill.description.lower()}"]
         near = near or difflib.get_close_matches(name[:100], among)
         hint = (
-            Message("Did you mean {names}?", names=_some_message(near))
+            Message("Did you mean {names}?", names=_some(near))
             if near
             else Message("The skills are: {names}.", names=_some(among) or Message("none"))
         )

@@ -58,7 +58,7 @@ class Printer:
             case ev.TextDelta():
                 self._stream(event.text)
             case ev.AssistantMessage():
-                text, streamed = event.reply.text, self._streamed
+                text, streamed = event.local_text or event.reply.text, self._streamed
                 self._stream(text[len(streamed) :] if text.startswith(streamed.rstrip()) else f"\n{text}")
                 self._end_reply()
             case ev.Retrying():
