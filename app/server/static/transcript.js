@@ -59,7 +59,7 @@ export class Transcript {
   assistant_message({ reply, thinking_seconds, time }) {
     if (reply.reasoning.trim()) this.#think(time).end(thinking_seconds, reply.reasoning);
     else this.#thinking?.node.remove();
-    if (reply.text.trim()) this.#write(reply.text);
+    if (reply.text.trim()) this.#write(event.local_text || reply.text);
     else this.#answer?.remove();
     if (reply.finish === "length") this.#add(note(tr("The reply reached the model's output limit."), "warning"));
     this.#endReply();
