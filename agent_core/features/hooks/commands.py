@@ -5,6 +5,7 @@ from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.hooks.feature import Hooks
 from jace.agent_core.features.hooks.settings import HookSettings
+from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.text import revealed
 from jace.agent_core.text.language import local, tr
 
@@ -13,7 +14,8 @@ async def hooks(agent: Agent, _: str) -> Outcome:
     hook_runner = agent.feature(Hooks).hook_runner
     await hook_runner.reload()
     fresh, table = agent.config, hook_runner.table
-    waiting = [consent.path for consent in fresh.pending if consent.title.startswith("Hooks")]
+    written = {file.path for file in written_hook_files(fresh.home, fresh.origin)}
+    waiting = [consent.path for consent in fresh.pending if consent.path in written]
     notes = [*map(local, table.faults), *table.problems]
     notes += [tr("The hooks in {path} do not run until you trust them: /trust.", path=path) for path in waiting]
     if not fresh.table(HookSettings).enabled:

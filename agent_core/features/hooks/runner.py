@@ -89,7 +89,7 @@ class HookRunner:
         config = self._runner.config
         changed = [file.path for file in config.hook_files if file.problem in self.table.faults]
         for consent in [each for each in config.pending if each.path in changed and context.asker.attended]:
-            title = tr("The hooks in {path} have changed. Run them?", path=consent.path)
+            title = tr("{title} have changed. Run them?", title=consent.title)
             text = tr("{text}\n\nWith no, the work goes on without the guards in this file.", text=consent.text)
             question = Confirm(topic="trust", title=title, text=text, personal=True)
             if (answer := await context.asker.ask(question, context.emit)).by == "user":

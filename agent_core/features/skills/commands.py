@@ -15,7 +15,7 @@ from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.features.skills.library import ORIGINS, Item
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import plural, tr
+from jace.agent_core.text.language import marked, plural, tr
 
 _KEY = ("skills", "disabled")
 

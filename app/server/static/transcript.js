@@ -56,10 +56,10 @@ export class Transcript {
     if (this.#thinking?.node.dataset.state === "running") this.#thinking.end(time - this.#thinking.started);
   }
 
-  assistant_message({ reply, thinking_seconds, time }) {
+  assistant_message({ reply, local_text, thinking_seconds, time }) {
     if (reply.reasoning.trim()) this.#think(time).end(thinking_seconds, reply.reasoning);
     else this.#thinking?.node.remove();
-    if (reply.text.trim()) this.#write(event.local_text || reply.text);
+    if (reply.text.trim()) this.#write(local_text || reply.text);
     else this.#answer?.remove();
     if (reply.finish === "length") this.#add(note(tr("The reply reached the model's output limit."), "warning"));
     this.#endReply();
