@@ -30,7 +30,12 @@ from jace.agent_core.text.language import Message, marked, tr
 Tell = Callable[[Event], object]
 # These are about the conversation, not the platform, so another platform is no cure.
 _NO_FAILOVER = ("overflow", "filtered", "refused")
-_ROLES = {"planner": marked("planner"), "reviewer": marked("reviewer"), "summariser": marked("summariser")}
+_ROLES = {
+    "planner": marked("planner"),
+    "reviewer": marked("reviewer"),
+    "summariser": marked("summariser"),
+    "judge": marked("judge"),
+}
 Admit = Callable[[ModelClient], AbstractAsyncContextManager[object]]
 """A context around the request to each model that is tried. It may wait, or refuse with a `JaceError`."""
 
@@ -285,7 +290,7 @@ class CurrentModel(FallbackChain):
                 self._unusable.append(
                     tr(
                         "The {role} uses the main model, since {name} cannot be used. {error}",
-                        role=tr(_ROLES[role]),
+                        role=tr(_ROLES.get(role, role)),
                         name=name,
                         error=error,
                     )
