@@ -104,7 +104,10 @@ class Message:
     def joined(cls, separator: str, parts: Iterable[object]) -> "Message":
         """The parts that are not empty, in a row: whole sentences, lines or the items of a list."""
         kept = list(filter(None, parts))
-        return cls._of(separator.join(map(str, kept)), separator.join(map(local, kept)))
+        # A Chinese full stop has its own space.
+        texts, tight = list(map(local, kept)), separator == " " and language() == "zh"
+        spaced = (text if tight and text.endswith("。") else text + separator for text in texts[:-1])
+        return cls._of(separator.join(map(str, kept)), "".join([*spaced, *texts[-1:]]))
 
     @classmethod
     def _of(cls, english: str, translated: str) -> "Message":

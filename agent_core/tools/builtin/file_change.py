@@ -169,7 +169,7 @@ def joined(displays: Sequence[Display]) -> Display:
     if len(displays) == 1:
         return displays[0]
     added, removed = sum(each.added for each in displays), sum(each.removed for each in displays)
-    sections = (f"{each.verb} {one_line(each.path, 4096)}  {each.note}\n{each.body}" for each in displays)
+    sections = (f"{each.verb} {one_line(each.path, 4096)}  {each.in_english().note}\n{each.body}" for each in displays)
     return Display(
         verb="Edit",
         note=f"+{added} −{removed}",

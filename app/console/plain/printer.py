@@ -101,7 +101,8 @@ class Printer:
         if display.kind == "diff" and event.status == "ok" and display.body != self.previewed:
             self.line(display.body)
         elif display.kind == "command" and display.note and event.status in ("ok", "error") and not display.folded:
-            lines = (display.body or (self._read_blob(event.blob) if event.blob else event.text)).splitlines()
+            text = display.body or event.local_text or (self._read_blob(event.blob) if event.blob else event.text)
+            lines = text.splitlines()
             by_user = event.call_id.startswith("user_")
             shown = lines if by_user else lines[-self.output_lines :]
             if left_out := len(lines) - len(shown):
