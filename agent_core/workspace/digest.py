@@ -45,6 +45,8 @@ class Failure(Struct, frozen=True):
     """The names of the tests. A compiler's errors have none."""
     times: int
     warning: bool
+    source: tuple[str, ...] = ()
+    """The lines of source that it points at."""
 
 
 class Digest(Struct, frozen=True):
@@ -234,7 +236,9 @@ def _only_names(line: Line, names: set[tuple[str, ...]]) -> bool:
 def _failure(group: list[_Block]) -> Failure:
     places = dict.fromkeys(place for block in group for place in block.places)
     names = dict.fromkeys(block.name for block in group if block.name)
-    return Failure(group[0].message or group[0].name, tuple(places), tuple(names), len(group), group[0].warning)
+    first = group[0]
+    source = tuple(line.text.strip() for line in first.lines if line.kind == "pointed")
+    return Failure(first.message or first.name, tuple(places), tuple(names), len(group), first.warning, source)
 
 
 def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:

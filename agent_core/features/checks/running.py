@@ -22,7 +22,9 @@ from jace.agent_core.workspace.output_lines import ERROR_WORD
 
 _ROOM = 12_000
 _MOST_KEYS = 5000
-_INCIDENTAL = re.compile(r"\d+|(?:[A-Za-z]:)?[/\\][^\s'\"`]+")
+_ASSERTION_ROWS = 4
+_PATH = re.compile(r"(?:[A-Za-z]:)?[/\\][^\s'\"`]+")
+_INCIDENTAL = re.compile(rf"\d+|{_PATH.pattern}|npm notice.*\n?")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\[.*\]|\{.*\}")
 
 
@@ -57,13 +59,14 @@ class Output(Struct, frozen=True):
 
 def _keys(failure: Failure) -> Iterator[str]:
     rows = failure.message.split("\n")
-    if failure.names:
-        gist = next((row for row in rows if ERROR_WORD.search(row) and not row.startswith("Traceback")), rows[0])
-        kind = _INCIDENTAL.sub("", _QUOTED.sub("", gist))
-        sources = failure.names
-    else:
-        kind = _INCIDENTAL.sub("", rows[0])
-        sources = tuple(place.rpartition(":")[0] for place in failure.places[: failure.times]) or ("",)
+    gist = next((row for row in rows if ERROR_WORD.search(row) and not row.startswith("Traceback")), rows[0])
+    kind = _INCIDENTAL.sub("", _QUOTED.sub("", gist) if failure.names else rows[0])
+    # A plain script has no names of tests, so only the statement or its values tell which assertion stopped it.
+    if not failure.names and rows[0].startswith("Traceback"):
+        kind = "\n".join([_INCIDENTAL.sub("", gist), *failure.source])
+    elif not failure.names and rows[0].startswith("AssertionError"):
+        kind = _PATH.sub("", "\n".join(rows[:_ASSERTION_ROWS]))
+    sources = failure.names or tuple(place.rpartition(":")[0] for place in failure.places[: failure.times]) or ("",)
     for at in range(max(failure.times, len(sources))):
         yield _key(f"{sources[min(at, len(sources) - 1)]}\0{kind}")
 

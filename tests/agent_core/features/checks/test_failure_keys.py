@@ -1,0 +1,50 @@
+"""Which failures of two runs are the same."""
+
+from pathlib import Path
+
+import pytest
+
+from jace.agent_core.features.checks.running import Output
+
+
+def keys(text, root="/shop"):
+    return Output(False, text.replace("ROOT", root), Path(root)).failures()
+
+
+def python(line, statement, error="AssertionError"):
+    return f'Traceback (most recent call last):\n  File "ROOT/check.py", line {line}, in <module>\n    {statement}\n{error}\n'
+
+
+def node(line, values):
+    return (
+        f"AssertionError [ERR_ASSERTION]: Expected values to be strictly equal:\n\n{values}\n\n"
+        f"    at Object.<anonymous> (ROOT/test.js:{line}:8)\n"
+    )
+
+
+def tap(name, kind, depth):
+    rows = [f"not ok 1 - {name}", "  ---", f"  failureType: '{kind}'", "  error: 'it failed'", "  ..."]
+    return "".join(f"{'    ' * depth}{row}\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("old", "moved", "other"),
+    [
+        (python(3, "assert tax(50) == 5"), python(9, "assert tax(50) == 5"), python(3, "assert tax(0) == 0")),
+        (python(3, "run()", "KeyError: 1"), python(9, "run()", "KeyError: 1"), python(3, "run()", "NameError: x")),
+        (node(3, "0 !== 5"), node(9, "0 !== 5"), node(2, "7 !== 12")),
+    ],
+    ids=["assert", "exception", "node"],
+)
+def test_a_plain_script_that_stops_for_another_reason_has_a_new_failure(old, moved, other):
+    assert keys(old) == keys(moved, "/copy/of/shop") != keys(other)
+
+
+def test_npms_notice_of_an_update_is_no_new_failure():
+    notice = "npm notice\nnpm notice New minor version of npm available! 11.1.0 -> 11.2.0\nnpm notice\n"
+    assert keys(f"the totals differ\n{notice}") == keys("the totals differ\n")
+
+
+def test_nodes_groups_around_a_failed_test_are_no_failures():
+    failed = tap("adds tax", "testCodeFailure", 1)
+    assert keys(failed + tap("the cart", "subtestsFailed", 0)) == keys(failed) != keys(tap("x", "testCodeFailure", 1))
