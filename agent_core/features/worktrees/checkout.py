@@ -211,7 +211,9 @@ class Checkout(Struct):
 
     @property
     def _scope(self) -> list[str]:
-        return [".", *(f":(literal,exclude){path}" for path in self.without if self.top in path.parents)]
+        own = (f":(literal,exclude){path}" for path in self.without if self.top in path.parents)
+        # Running the tests writes bytecode, which is nobody's work even where git does not ignore it.
+        return [".", ":(glob,exclude)**/__pycache__/*.pyc*", *own]
 
     async def _withheld(self, parent: str, also: Collection[str], index: str) -> list[str]:
         listings = [["ls-files", "--others", "--modified", "--exclude-standard"]]

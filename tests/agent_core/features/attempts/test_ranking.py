@@ -227,3 +227,11 @@ def test_bad_flags_and_a_folder_without_git_are_refused(server, project, flags, 
 async def test_read_only_mode_makes_no_worktree(make_agent, repo):
     outcome = await run_command(await make_agent({"permissions.mode": "read-only"}), "/attempts 2 Fix")
     assert "read-only mode" in outcome.report.text
+
+
+async def test_bytecode_that_git_does_not_ignore_is_no_work(make_agent, cast, repo, home, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+    cast.script("A", shell(UNITTEST))
+    cast.script("B", BREAK_TOTAL)
+    summary = await attempt(agent := await make_agent(answers="yes"))
+    assert (summary.status, kept(agent), litter(repo, home)) == ("failed", [], [])
