@@ -66,6 +66,7 @@ async def _run(session: Session, config: Config, prompt: str, output: str, schem
     if not summary.usage.input:
         # A command, such as /compress, spends outside any turn.
         summary = replace(summary, usage=tally.usage, cost=tally.cost, unpriced=tuple(sorted(tally.unpriced)))
+    summary = replace(summary, checks=summary.checks or tally.checks.results)  # /verify is no turn either.
     if schema and summary.status != "success":
         summary = replace(summary, answer="")
     _conclude(summary, output, is_command(prompt) and not summary.steps, bool(schema))

@@ -316,6 +316,10 @@ def _write_draft(draft: Draft, original: Path | None, data: bytes) -> bool:
                 shutil.chown(written, old.st_uid, old.st_gid)
             shutil.copystat(original, written)
             os.utime(written)
+            # Python's bytecode cache takes a file of the same size and second for unchanged.
+            second = int(old.st_mtime) + 1
+            if original.suffix == ".py" and len(data) == old.st_size and second > time.time():
+                os.utime(written, (second, second))
     except PermissionError:
         if not old:
             raise

@@ -12,7 +12,8 @@ def keys(text, root="/shop"):
 
 
 def python(line, statement, error="AssertionError"):
-    return f'Traceback (most recent call last):\n  File "ROOT/check.py", line {line}, in <module>\n    {statement}\n{error}\n'
+    place = f'File "ROOT/check.py", line {line}, in <module>'
+    return f"Traceback (most recent call last):\n  {place}\n    {statement}\n{error}\n"
 
 
 def node(line, values):

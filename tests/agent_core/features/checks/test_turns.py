@@ -1,6 +1,8 @@
 import asyncio
 import json
+import os
 import shutil
+import time
 
 import pytest
 
@@ -270,3 +272,16 @@ def test_a_check_that_the_flag_names_needs_no_yes_and_must_pass_even_if_it_faile
     assert (done.returncode, done.stdout) == (0, "Fixed.\n")
     assert "test_tax" in said(server.requests[1])
     assert "unittest passed (2 passed) · test -f prices.py passed" in done.stderr
+
+
+def test_verify_gives_a_script_its_checks(server, project):
+    done = jace(project, "-p", "/verify", "--yes", "--output", "json")
+    assert (done.returncode, json.loads(done.stdout)["checks"]) == (0, [{"command": UNITTEST, "status": "passed"}])
+
+
+async def test_pythons_bytecode_does_not_hide_an_edit_within_the_same_second(make_agent, server, project, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+    later = int(time.time()) + 600
+    os.utime(project / "prices.py", (later, later))
+    summary, _ = await turn(await make_agent(answers="yes"), server, shell(UNITTEST), BREAK_TOTAL, "Done.", "No.")
+    assert (summary.status, (project / "prices.py").stat().st_mtime) == ("failed", later + 1)
