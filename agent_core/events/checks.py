@@ -28,6 +28,8 @@ class CheckRan(Event, frozen=True, kw_only=True):
     """The digest of all the files that it ran on. Empty if they changed while it ran."""
     counts: str = ""
     """Its own totals, such as `2 failed, 116 passed`."""
+    local_counts: str = ""
+    """`counts` in the user's language, where that differs."""
     failures: tuple[str, ...] = ()
     """A short digest of each failure, by which a later run tells its new ones."""
     counted: int = 0
@@ -101,7 +103,7 @@ class CheckBoard:
                 self.rows, self.weakened = {}, ()
             case CheckRan(in_project=True):
                 status: CheckStatus = event.status if event.files else "stale"
-                note = event.counts if event.files else ""
+                note = (event.local_counts or event.counts) if event.files else ""
                 self.rows[event.command] = CheckRow(command=event.command, name=event.name, status=status, note=note)
             case ChecksReported():
                 self.rows, self.weakened = {row.command: row for row in event.rows}, event.weakened

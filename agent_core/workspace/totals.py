@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.output_lines import read_lines
 
 _TAIL = 200_000
@@ -51,8 +52,20 @@ class Totals:
 
     @property
     def text(self) -> str:
+        return str(self.message)
+
+    @property
+    def message(self) -> Message:
         """Such as `2 failed, 116 passed`."""
         counts, kinds = self._counts, ["failed", "errors", "passed", "skipped"]
         if not counts["passed"]:
             kinds += ["warnings"] if self.failures else ["warnings", "packages"]
-        return ", ".join(f"{counts[k]:,} {k.removesuffix('s') if counts[k] == 1 else k}" for k in kinds if counts[k])
+        parts = {
+            "failed": Message("{n} failed", n=f"{counts['failed']:,}"),
+            "errors": Message.plural("{n} error", "{n} errors", counts["errors"]),
+            "passed": Message("{n} passed", n=f"{counts['passed']:,}"),
+            "skipped": Message("{n} skipped", n=f"{counts['skipped']:,}"),
+            "warnings": Message.plural("{n} warning", "{n} warnings", counts["warnings"]),
+            "packages": Message.plural("{n} package", "{n} packages", counts["packages"]),
+        }
+        return Message.joined(", ", (parts[kind] for kind in kinds if counts[kind]))

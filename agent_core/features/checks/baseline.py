@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.features.checks.file_state import LINK, PROGRAM, FileState, FileStates
+from jace.agent_core.text.language import marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.dependencies import copy_ignored, lend_dependencies
 from jace.agent_core.workspace.shell import environment
@@ -43,7 +44,7 @@ async def as_it_was(
 def _as_background(event: ev.Event) -> ev.Event:
     if not isinstance(event, ev.ToolStarted | ev.ToolFinished):
         return event
-    return replace(event, display=replace(event.display, verb="Before this turn:", folded=True))
+    return replace(event, display=replace(event.display, verb=marked("Before this turn:"), folded=True))
 
 
 def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes | None], stop: Event) -> None:

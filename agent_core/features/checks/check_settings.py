@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.check_commands import tool_of
 from jace.agent_core.workspace.project_scripts import Step, simple_commands
 
@@ -65,12 +66,12 @@ def narrowed_settings(path: str, old: str, new: str) -> Iterator[str]:
             yield key
     least = [list(map(int, _LEAST.findall(text))) for text in (old, new)]
     if all(least) and min(least[1]) < min(least[0]):
-        yield "the least coverage"
+        yield tr("the least coverage")
     (ran, flags), (runs, new_flags) = _commands(old), _commands(new)
     if len(new_flags) > len(flags) or len(_BUILD_SKIP.findall(new)) > len(_BUILD_SKIP.findall(old)):
-        yield "a check's command"
+        yield tr("a check's command")
     elif name == "package.json" and ran and re.search(r'"test": *"(?:echo|true|exit 0)[^&;"]*"', new) and runs < ran:
-        yield "the test script"
+        yield tr("the test script")
 
 
 def _entries(name: str, text: str) -> dict[tuple[str, str], set[str]]:

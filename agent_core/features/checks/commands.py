@@ -5,6 +5,7 @@ from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.checks.feature import Checks
+from jace.agent_core.text.language import tr
 
 
 async def verify(agent: Agent, _: str) -> Outcome:
@@ -27,7 +28,7 @@ async def verify(agent: Agent, _: str) -> Outcome:
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:
-    return [("Checks", " · ".join(row.text.local for row in agent.feature(Checks).rows))]
+    return [(tr("Checks"), " · ".join(row.text.local for row in agent.feature(Checks).rows))]
 
 
 COMMANDS = (Command("verify", "Run the project's checks now", verify, topic="Changes", replaceable=True),)

@@ -11,14 +11,15 @@ from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.trust import Trust, consent_for, decide
 from jace.agent_core.text import revealed
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, find_checks, named_check
 from jace.agent_core.workspace.shell import environment
 
-_TITLE = "Let Jace run this project's checks?"
-_EXPLAINED = (
-    "Jace would run them after each turn that changes files, and send new failures back to the model. "
-    "They run the project's code, with the model's changes. The answer is kept for this project."
+_TITLE = marked("Let Jace run this project's checks?")
+_EXPLAINED = marked(
+    "Jace would run them after each turn that changes files, and send new failures back to the model."
+    " They run the project's code, with the model's changes. The answer is kept for this project."
 )
 
 
@@ -57,16 +58,16 @@ async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool 
         if context.policy.mode == "sandboxed":
             return ""
         if context.asker.answers == "no":
-            return "allow it with --check or --yes"
-        question = Confirm(topic="checks", title=consent.title, text=f"{listed(checks)}\n\n{_EXPLAINED}")
+            return tr("allow it with --check or --yes")
+        question = Confirm(topic="checks", title=consent.title, text=f"{listed(checks)}\n\n{tr(_EXPLAINED)}")
         if await ask(question, [consent], context):
             return ""
-    return "/verify allows it"
+    return tr("/verify allows it")
 
 
 def checks_consent(checks: Sequence[Check], config: Config) -> Consent:
     commands = {"commands": [check.command for check in checks]}
-    return consent_for(config.root / ".jace" / "checks", _TITLE, commands)
+    return consent_for(config.root / ".jace" / "checks", tr(_TITLE), commands)
 
 
 def listed(checks: Sequence[Check]) -> str:
@@ -90,5 +91,5 @@ async def ask(question: Confirm, consents: Sequence[Consent], context: RunContex
         for consent in consents if answer.by == "user" else ():
             await asyncio.to_thread(decide, context.config, consent, answer.choice == "yes")
     except SettingsError as error:
-        context.emit(Notice(level="warning", text=f"Your answer holds for this turn only. {error}"))
+        context.emit(Notice(level="warning", text=tr("Your answer holds for this turn only. {error}", error=error)))
     return answer.choice == "yes"

@@ -137,7 +137,7 @@ class FileStates:
         if (version := state.versions.get(path)) is None or version in state.kept:
             return state.kept.get(version or "")
         if self._repository is None or version.count(" ") > 1:
-            raise ToolError(f"{path} was too large to keep.")
+            raise ToolError("{path} was too large to keep.", path=path)
         return await self._repository.blob(version.split()[1])
 
     @property

@@ -11,7 +11,8 @@ from jace.agent_core.events.checks import ChecksReported
 from jace.agent_core.features.checks.consent import refusal
 from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.features.checks.verification import Verification
-from jace.agent_core.text import some
+from jace.agent_core.text import some_message
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import RunContext
 
 GoOn = Callable[[], Awaitable[Ending]]
@@ -31,12 +32,12 @@ async def finish(
         except asyncio.CancelledError:
             if not may_skip:
                 raise
-            verification.why_not_run = "skipped"
+            verification.why_not_run = tr("skipped")
             break
         if not (feedback and fixes and go_on):
             break
         fixes -= 1
-        context.emit(Notice(text="The checks failed, so the model is asked to fix them."))
+        context.emit(Notice(text=tr("The checks failed, so the model is asked to fix them.")))
         context.emit(Reminder(topic="checks", text=feedback))
         verification.record.acted = False
         further = await go_on()
@@ -45,5 +46,5 @@ async def finish(
         fixes, verification.record.acted = fixes if verification.record.acted else 0, True
     report = await verification.report()
     if ending.status == "success" and (names := [row.name for row in report.rows if row.blocks]):
-        ending = Ending("failed", ending.answer, f"{some(names, 5)} did not pass.")
+        ending = Ending("failed", ending.answer, Message("{names} did not pass.", names=some_message(names, 5)))
     return ending, report

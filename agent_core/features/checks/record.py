@@ -8,6 +8,7 @@ from msgspec import Struct
 from jace.agent_core.events.checks import CheckRan
 from jace.agent_core.features.checks.file_state import FileState, FileStates
 from jace.agent_core.features.checks.running import Output
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
 from jace.agent_core.workspace.output_lines import ran_no_tests
@@ -79,15 +80,17 @@ class Record:
 def described(check: Check, output: Output, files: str, in_project: bool = False) -> CheckRan:
     totals = Totals(output.whole)
     if output.passed:
-        nothing = "it found no tests" if check.kind == "test" and ran_no_tests(output.whole) else ""
+        nothing = Message("it found no tests") if check.kind == "test" and ran_no_tests(output.whole) else ""
     else:
-        nothing = "it is not installed" if _NOT_INSTALLED.fullmatch(output.whole.strip()) else ""
+        nothing = Message("it is not installed") if _NOT_INSTALLED.fullmatch(output.whole.strip()) else ""
+    counts = Message.of(nothing or totals.message)
     return CheckRan(
         command=check.command,
         name=check.name,
         passed=output.passed,
         files=files,
-        counts=nothing or totals.text,
+        counts=str(counts),
+        local_counts=counts.translation,
         failures=output.failures(),
         counted=totals.failures,
         seconds=round(output.seconds, 3),

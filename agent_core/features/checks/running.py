@@ -13,7 +13,8 @@ from msgspec import Struct
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.checks import CALLER
 from jace.agent_core.features.jobs.feature import Jobs
-from jace.agent_core.text import duration, one_line
+from jace.agent_core.text import duration_message, one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.workspace.digest import Failure, digest
@@ -35,7 +36,7 @@ class Output(Struct, frozen=True):
     whole: str
     root: Path
     seconds: float = 0.0
-    unfinished: str = ""
+    unfinished: str | Message = ""
     """Why it has no result: it was refused, or took too long."""
     started: bool = True
     text: str = ""
@@ -83,12 +84,17 @@ async def run_command(command: str, runner: Runner, context: RunContext, seconds
     executor, root = Executor(runner.tools, context, runner.features), context.workspace.root
     attempt, result = await executor.call(CALLER, "execute_command", {"command": command, "timeout": seconds})
     if attempt.started is None or result.display is None:
-        return Output(False, result.text, root, unfinished=one_line(result.text), started=False, text=result.text)
-    took, late = time.monotonic() - attempt.started, ""
+        why = Message.both(one_line(result.text), one_line(result.local_text))
+        return Output(False, result.text, root, unfinished=why, started=False, text=result.text)
+    took, late = time.monotonic() - attempt.started, Message("")
     # A command that outlasts its time goes on as a job, and is no failure for the tool. For a check it is one.
     for job in runner.feature(Jobs).board:
         if job.started.call_id == attempt.written.id and job.run:
-            late = f"it was stopped after {duration(took)}" if job.run.process.code is None else ""
+            late = (
+                Message("it was stopped after {took}", took=duration_message(took))
+                if job.run.process.code is None
+                else Message("")
+            )
             with job.watched():
                 await job.stop()
     whole = await read_log(context.blobs.path(result.display.log)) if result.display.log else result.text

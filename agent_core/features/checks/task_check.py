@@ -6,6 +6,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.checks.feature import Checks
 from jace.agent_core.llm.tokens import shorten
+from jace.agent_core.text.language import Message, local
 from jace.agent_core.tools.base import RunContext
 
 _NOTE_TOKENS = 500
@@ -13,9 +14,15 @@ _OUTPUT_CHARACTERS = 12_000
 
 
 class CheckFailed(ToolError):
-    def __init__(self, command: str, output: str, ran: bool) -> None:
-        fact = f"The check `{command}` {'failed' if ran else 'was not run'}:"
-        super().__init__(f"{fact}\n{shorten(output, _NOTE_TOKENS)}")
+    def __init__(self, command: str, output: str | Message, ran: bool) -> None:
+        fact = Message(
+            "The check `{command}` failed:" if ran else "The check `{command}` was not run:", command=command
+        )
+        super().__init__(
+            Message.joined(
+                "\n", [fact, Message.both(shorten(str(output), _NOTE_TOKENS), shorten(local(output), _NOTE_TOKENS))]
+            )
+        )
         self.ran = ran
         """Whether the check ran. False when the gate refused it, which no worker can fix."""
         self.feedback = f"{fact}\n{output}\n\nFix the cause, not the check. Then give your whole result again."
@@ -42,5 +49,5 @@ async def run_check(command: str, runner: Runner, context: RunContext, seconds: 
         await watcher.record.add(check, output, start, context)
     if output.passed:
         return output.text
-    late = "\n[It took too long, and was stopped.]" if output.started and output.unfinished else ""
-    raise CheckFailed(command, output.text + late, output.started)
+    late = Message("[It took too long, and was stopped.]") if output.started and output.unfinished else ""
+    raise CheckFailed(command, Message.joined("\n", [output.text, late]), output.started)

@@ -18,7 +18,8 @@ from jace.agent_core.features.checks.running import Output, run_command
 from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.features.checks.weakening import weakened
 from jace.agent_core.policy.asking import Asker
-from jace.agent_core.text import duration
+from jace.agent_core.text import local_duration
+from jace.agent_core.text.language import local, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check
 
@@ -121,7 +122,7 @@ class Verification:
         if not before or not (unknown := [check for check in failed if not record.at(check.command, before)]):
             return
         self._context.emit(
-            Notice(text="Running it on a copy of the files as they were, to tell which failures are new.")
+            Notice(text=tr("Running it on a copy of the files as they were, to tell which failures are new."))
         )
         try:
             async with as_it_was(before, now, record.states, self._runner, self._context) as context:
@@ -132,7 +133,9 @@ class Verification:
                         del self._unfinished[check.command]
                         record.too_slow[check.command] = output.seconds
         except (ToolError, OSError) as error:
-            self._context.emit(Notice(level="warning", text=f"No copy was made, so all count as new. {error}"))
+            self._context.emit(
+                Notice(level="warning", text=tr("No copy was made, so all count as new. {error}", error=error))
+            )
 
     def _old(self, check: Check) -> CheckRan | None:
         """The check's run on the files before the turn, where that excuses a failure."""
@@ -154,10 +157,24 @@ class Verification:
             return row
         first = self._row(part, now)
         if self._failed_part(check, now):
-            return replace(row, status="failed", note=f"affected tests: {first.note}; the rest not run", blocks=True)
+            return replace(
+                row, status="failed", note=tr("affected tests: {note}; the rest not run", note=first.note), blocks=True
+            )
         if first.status in ("passed", "failed"):
             return replace(
-                row, note="; ".join(filter(None, [row.note, f"affected tests: {first.note or first.status}"]))
+                row,
+                note="; ".join(
+                    filter(
+                        None,
+                        [
+                            row.note,
+                            tr(
+                                "affected tests: {note}",
+                                note=first.note or tr("passed" if first.status == "passed" else "failed"),
+                            ),
+                        ],
+                    )
+                ),
             )
         return row
 
@@ -167,17 +184,17 @@ class Verification:
         if stopped := self._unfinished.get(check.command):
             status, note, blocks = (
                 "failed" if stopped.started else status,
-                stopped.unfinished,
+                local(stopped.unfinished),
                 blocks or stopped.started,
             )
         elif result := self.record.at(check.command, now):
             ran, old = result.ran, self._old(check)
-            status, note, blocks = ran.status, ran.counts, bool(self._new(check, ran))
+            status, note, blocks = ran.status, ran.local_counts or ran.counts, bool(self._new(check, ran))
             if not ran.passed and old and not old.passed:
-                news = f"{self._new(check, ran):,} new" if blocks else "as before this turn"
+                news = tr("{n:,} new", n=self._new(check, ran)) if blocks else tr("as before this turn")
                 note = "; ".join(filter(None, [note, news]))
         elif check.command in self.record.too_slow:
-            note = f"it takes over {duration(self.record.too_slow[check.command])}"
+            note = tr("it takes over {time}", time=local_duration(self.record.too_slow[check.command]))
         elif self.record.has_run(check.command):
             status = "stale"
         return CheckRow(command=check.command, name=check.name, status=status, note=note, blocks=blocks)

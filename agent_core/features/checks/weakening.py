@@ -16,7 +16,8 @@ from msgspec import Struct
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.checks.check_settings import is_settings_file, narrowed_settings
 from jace.agent_core.features.checks.file_state import FileState, FileStates
-from jace.agent_core.text import count, one_line
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import marked, plural, tr
 from jace.agent_core.workspace.runners import is_test_file
 
 _AT_ONCE = 8
@@ -141,21 +142,26 @@ def weakenings(texts: Mapping[str, tuple[str, str]]) -> tuple[str, ...]:
             lost = [line for line in was.lines if line in change.removed and was.name not in line]
             # If it lost no line, it is still there, but no longer as a test.
             if not change.has_moved(lost) if lost else len(new) < len(old):
-                found[was.path, "deleted"].append(was.name)
+                found[was.path, marked("{tests} deleted in {path}")].append(was.name)
         elif was.lines != now.lines and now.skips > was.skips:
-            found[now.path, "skipped"].append(now.name)
+            found[now.path, marked("{tests} skipped in {path}")].append(now.name)
         elif was.lines != now.lines and _is_loosened(was, now, change):
-            found[now.path, "loosened"].append(now.name)
+            found[now.path, marked("{tests} loosened in {path}")].append(now.name)
     told = [
-        f"{one_line(names[0], 60) if len(names) == 1 else count(len(names), 'test')} {how} in {one_line(path)}"
+        tr(
+            how,
+            tests=one_line(names[0], 60) if len(names) == 1 else plural("{n} test", "{n} tests", len(names)),
+            path=one_line(path),
+        )
         for (path, how), names in found.items()
     ]
     for path, (was_text, text) in code.items():
         if is_test_file(path):
-            told += [f"{how} in {one_line(path)}" for how in set(_skips_of_many(was_text, text, change))]
+            told += [tr(how, path=one_line(path)) for how in set(_skips_of_many(was_text, text, change))]
         elif is_settings_file(path):
             told += [
-                f"{key} loosened in {one_line(path)}" for key in dict.fromkeys(narrowed_settings(path, was_text, text))
+                tr("{tests} loosened in {path}", tests=key, path=one_line(path))
+                for key in dict.fromkeys(narrowed_settings(path, was_text, text))
             ]
     return tuple(told)
 
@@ -245,13 +251,13 @@ def _skips_of_many(old: str, new: str, change: _Change) -> Iterator[str]:
         if line.strip() not in change.added:
             continue
         if _ONLY.match(line):
-            yield "`only` skips the other tests"
+            yield marked("`only` skips the other tests in {path}")
         elif old and _SKIP.search(line) and has_more():
             below = "\n".join(lines[at : at + 8])
             named = re.search(r"describe\S*\(\s*(['\"`].*?['\"`])|(class \w+)|\b(?:def|void|fun) ", below)
             is_group = named and re.match(r"\s*(?:@|x?describe)", line) and (named[1] or named[2] or "\0") in old
             if is_group or re.match(r"pytestmark|pytest\.|raise |__test__", line):
-                yield "a group of tests skipped"
+                yield marked("a group of tests skipped in {path}")
 
 
 def _matching(pattern: re.Pattern[str], lines: Iterable[str]) -> int:

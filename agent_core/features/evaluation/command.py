@@ -34,6 +34,7 @@ from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import count, printable, revealed
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.check_commands import find_checks
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.sandbox import sandbox_problem
@@ -71,7 +72,7 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
         if not evaluation.tasks:
             if options.json:
                 _print(encode(report.as_json([])).decode())
-            raise JaceError(await _why_no_tasks(evaluation, history, confined))
+            raise JaceError(Message.verbatim(await _why_no_tasks(evaluation, history, confined)))
         others = f" Left out: {report.left_out(evaluation.rejected)}." if evaluation.rejected else ""
         say(f"Found {count(len(evaluation.tasks), 'task')}.{others}\n")
         if options.harbor:
@@ -110,7 +111,9 @@ async def _repository(config: Config) -> Repository:
         repository = await Repository.open(Workspace(config.root), environment(config))
     except ToolError as error:
         problem = str(error).partition(". ")[0]
-        raise SettingsError(f"{problem}. jace eval takes its tasks from a repository's history.") from None
+        raise SettingsError(
+            "{problem}. jace eval takes its tasks from a repository's history.", problem=problem
+        ) from None
     if not await repository.head():
         raise SettingsError("The repository has no commit yet. jace eval takes its tasks from the history.")
     return repository
@@ -126,7 +129,9 @@ def _commands(config: Config) -> tuple[list[str], bool]:
     for command in commands:
         verdict = policy.judge(Action(SHELL, "shell", command=command))
         if verdict.outcome == "deny" and verdict.by != "mode":
-            raise SettingsError(f"The tests cannot be run with {revealed(command)}. {verdict.reason}")
+            raise SettingsError(
+                "The tests cannot be run with {command}. {reason}", command=revealed(command), reason=verdict.reason
+            )
     return commands, bool(named)
 
 
@@ -135,7 +140,7 @@ def _can_confine(config: Config, flag: bool | None) -> bool:
         return False
     if problem := sandbox_problem(config):
         if config.settings.commands.sandbox:
-            raise SettingsError(f"{problem} --no-sandbox does without it.")
+            raise SettingsError("{problem} --no-sandbox does without it.", problem=problem)
         say(problem.local)
     return not problem
 
@@ -151,7 +156,7 @@ def _has_terminal() -> bool:
 
 def _agrees(question: str, why: str, advice: str) -> bool:
     if not _has_terminal():
-        raise SettingsError(f"{why}, and there is no terminal to ask on. {advice}")
+        raise SettingsError("{why}, and there is no terminal to ask on. {advice}", why=why, advice=advice)
     # asyncio's own handler would wait for the line before it cancels.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -170,7 +175,7 @@ def _locked(folder: Path) -> Iterator[None]:
     except Timeout:
         raise JaceError("Another jace eval is running for this project. Wait for it, or stop it.") from None
     except OSError as error:
-        raise JaceError(f"jace eval cannot go on: {error}. What is done is kept.") from None
+        raise JaceError("jace eval cannot go on: {error}. What is done is kept.", error=error) from None
 
 
 async def _why_no_tasks(evaluation: Evaluation, history: History, confined: bool) -> str:

@@ -154,7 +154,9 @@ class Copies:
         environ = _without_git(environment(self._config)) | _OWN_GIT | variables
         done = await run_git(Workspace(folder), arguments, environ, stdin=os.fsencode(stdin), seconds=_GIT_SECONDS)
         if done.code not in fine:
-            raise ToolError(f"git failed in the copy at {folder}: {one_line(readable(done.errors), 300)}")
+            raise ToolError(
+                "git failed in the copy at {folder}: {said}", folder=folder, said=one_line(readable(done.errors), 300)
+            )
         return done.output
 
 

@@ -8,6 +8,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.language_servers.feature import LanguageServers
 from jace.agent_core.settings.trust import decide
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.shell import environment
 
 
@@ -25,15 +26,20 @@ async def lsp(agent: Agent, text: str) -> Outcome:
     for language in LANGUAGES:
         used = [server for server in servers.all.values() if server.language is language]
         if not (programs := programs_for(language, environment(context.config), context.config.root)):
-            rows.append((language.name, "none", f"Not installed. {language.install}"))
+            rows.append((tr(language.name), tr("none"), tr("Not installed. {install}", install=tr(language.install))))
             continue
-        problem = next((f"Not used: {server.problem}." for server in used if server.problem), "")
-        state = "Running" if any(server.is_running for server in used) else problem or "Not running"
-        rows.append((language.name, used[0].name if used else programs[0].name, state))
-    allowed = "They may run in this project. /lsp off stops that."
-    note = allowed if await is_given(context) else "They may not run in this project. /lsp on allows them."
+        problem = next((tr("Not used: {problem}.", problem=server.problem) for server in used if server.problem), "")
+        state = tr("Running") if any(server.is_running for server in used) else problem or tr("Not running")
+        rows.append((tr(language.name), used[0].name if used else programs[0].name, state))
+    allowed = tr("They may run in this project. /lsp off stops that.")
+    note = allowed if await is_given(context) else tr("They may not run in this project. /lsp on allows them.")
     return Outcome(
-        Report(title="Language servers", text=note, columns=("Language", "Server", "State"), rows=tuple(rows))
+        Report(
+            title=tr("Language servers"),
+            text=note,
+            columns=(tr("Language"), tr("Server"), tr("State")),
+            rows=tuple(rows),
+        )
     )
 
 

@@ -17,7 +17,8 @@ from pygls.io_ import run
 from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, JsonRPCResponseMessage, default_converter
 
 from jace.agent_core.features.language_servers.protocol import Lost, Refused
-from jace.agent_core.text import duration, one_line
+from jace.agent_core.text import duration_message, one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.workspace import Workspace
 
 logging.getLogger("pygls").addHandler(logging.NullHandler())
@@ -76,7 +77,7 @@ class Connection:
     ) -> None:
         """`settings` answer the server's questions about them, by section. `listeners` get its notifications."""
         self._loop = asyncio.get_running_loop()
-        self._lost: asyncio.Future[str] = self._loop.create_future()
+        self._lost: asyncio.Future[Message] = self._loop.create_future()
         self._input: SimpleQueue[bytes] = SimpleQueue()
         self._output, self._errors = _Pipe(), b""
         client = JsonRPCClient(converter_factory=_plain_converter)
@@ -110,10 +111,10 @@ class Connection:
                 return msgspec.convert(result, kind)
             except JsonRpcException as error:
                 if error.code not in (_CONTENT_MODIFIED, _SERVER_CANCELLED) or (tries := tries + 1) == _TRIES:
-                    raise Refused(str(error.message)) from None
+                    raise Refused(Message.verbatim(str(error.message))) from None
                 await asyncio.sleep(0.1 * tries)
             except msgspec.ValidationError as error:
-                raise Refused(f"its answer to {method} is malformed: {error}") from None
+                raise Refused("its answer to {method} is malformed: {error}", method=method, error=error) from None
 
     async def wait(self, answer: "asyncio.Future[T]") -> T:
         """Wait for something that the server is to say. One that stays silent is ended."""
@@ -122,7 +123,7 @@ class Connection:
             await asyncio.wait(awaited, timeout=_ANSWER_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             if answer.done():
                 return answer.result()
-            self.close(f"it gave no answer in {duration(_ANSWER_SECONDS)}")
+            self.close(Message("it gave no answer in {time}", time=duration_message(_ANSWER_SECONDS)))
             raise Lost(self._lost.result())
         finally:
             answer.cancel()
@@ -131,9 +132,9 @@ class Connection:
         if self.is_open:
             self._input.put(data)
 
-    def close(self, why: str = "it was stopped") -> None:
+    def close(self, why: Message | None = None) -> None:
         if self.is_open:
-            self._lost.set_result(why)
+            self._lost.set_result(why or Message("it was stopped"))
             self._input.put(b"")
             self._process.end()
 
@@ -150,13 +151,14 @@ class Connection:
     def _read(self) -> None:
         with self._output.reader:
             run(threading.Event(), self._output, self._protocol)
-        self._on_loop(self.close)("it sent a message that is too large")
+        self._on_loop(self.close)(Message("it sent a message that is too large"))
 
     async def _watch(self) -> None:
         try:
             await self._process.wait()
             said = self._errors.decode(errors="replace").strip().partition("\n")[0]
-            self.close(f"it exited with code {self._process.code}" + (f" ({one_line(said, 2000)})" if said else ""))
+            exited = Message("it exited with code {code}", code=self._process.code)
+            self.close(Message.joined(" ", [exited, said and f"({one_line(said, 2000)})"]))
         finally:
             with suppress(OSError):
                 self._output.writer.close()

@@ -8,22 +8,23 @@ from jace.agent_core.features.checks import consent as checks
 from jace.agent_core.features.language_servers.server import Server, import_client
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.trust import consent_for
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.tools.base import RunContext
 
-_TITLE = "Let Jace run language servers in this project?"
-_ALONE = (
-    "After each edit they would tell the model of the errors that it has just made. "
-    "A language server may run the project's code. The answer is kept for this project."
+_TITLE = marked("Let Jace run language servers in this project?")
+_ALONE = marked(
+    "After each edit they would tell the model of the errors that it has just made. A language server"
+    " may run the project's code. The answer is kept for this project."
 )
-_WITH_CHECKS = (
-    "Jace would run the checks after each turn that changes files, and language servers after each edit, and send new "
-    "failures back to the model. They run the project's code, with the model's changes. "
-    "The answer is kept for this project."
+_WITH_CHECKS = marked(
+    "Jace would run the checks after each turn that changes files, and language servers after each "
+    "edit, and send new failures back to the model. They run the project's code, with the model's "
+    "changes. The answer is kept for this project."
 )
 
 
 def consent_of(config: Config) -> Consent:
-    return consent_for(config.root / ".jace" / "language-servers", _TITLE, {})
+    return consent_for(config.root / ".jace" / "language-servers", tr(_TITLE), {})
 
 
 async def is_given(context: RunContext) -> bool:
@@ -39,14 +40,23 @@ async def ask_once(servers: Iterable[Server], context: RunContext) -> bool:
     if not context.asker.attended or await checks.answer_to(consent, config) is not None:
         return False
     rows = "\n".join(
-        dict.fromkeys(f"  {each.name}  (the language server for {each.language.name})" for each in servers)
+        dict.fromkeys(
+            "  "
+            + tr("{server}  (the language server for {language})", server=each.name, language=tr(each.language.name))
+            for each in servers
+        )
     )
     found = [] if checks.named_checks(context) else await checks.checks_of(context)
     if found and await checks.answer_to(theirs := checks.checks_consent(found, config), config) is None:
-        question = Confirm(topic="checks", title=theirs.title, text=f"{checks.listed(found)}\n{rows}\n\n{_WITH_CHECKS}")
+        question = Confirm(
+            topic="checks", title=theirs.title, text=f"{checks.listed(found)}\n{rows}\n\n{tr(_WITH_CHECKS)}"
+        )
         consents = [theirs, consent]
     else:
-        question, consents = Confirm(topic="language_servers", title=_TITLE, text=f"{rows}\n\n{_ALONE}"), [consent]
+        question, consents = (
+            Confirm(topic="language_servers", title=consent.title, text=f"{rows}\n\n{tr(_ALONE)}"),
+            [consent],
+        )
     # While the user reads, so that after a yes the first findings come within the step.
     agreed, _ = await asyncio.gather(checks.ask(question, consents, context), import_client())
     return agreed

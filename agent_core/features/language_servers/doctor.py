@@ -19,7 +19,7 @@ async def findings(config: Config, seconds: float, window: int | None) -> AsyncI
         return
     programs = {language: programs_for(language, environment(config), config.root) for language in LANGUAGES}
     if found := [
-        tr("{program} for {language}", program=each[0].name, language=language.name)
+        tr("{program} for {language}", program=each[0].name, language=tr(language.name))
         for language, each in programs.items()
         if each
     ]:
@@ -28,6 +28,6 @@ async def findings(config: Config, seconds: float, window: int | None) -> AsyncI
         if any(os.path.lexists(config.root / name) for name in language.project_files if name != "Makefile"):
             lack = tr(
                 "{language} has no language server, so only syntax errors are found after an edit.",
-                language=language.name,
+                language=tr(language.name),
             )
             yield Finding("warn", _TOPIC, lack, tr(language.install))

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from ty import find_ty_bin
 
+from jace.agent_core.text.language import marked
 from jace.agent_core.workspace.programs import find_program
 
 
@@ -61,7 +62,7 @@ PYTHON = Language(
     "Python",
     {".py": "python", ".pyi": "python"},
     (Program("ty", ("server",), options={"diagnosticMode": "openFilesOnly"}),),
-    "Install Jace again; ty comes with it.",
+    marked("Install Jace again; ty comes with it."),
     ("pyproject.toml", "setup.py", "setup.cfg", "ty.toml", "requirements.txt", "manage.py"),
     "False None True and as assert async await break class continue def del elif else except finally for from global "
     "if import in is lambda nonlocal not or pass raise return try while with yield",
@@ -85,7 +86,7 @@ LANGUAGES = (
             Program("tsc", ("--lsp", "--stdio")),
             Program("tsgo", ("--lsp", "--stdio")),
         ),
-        "Run: npm install -g typescript",
+        marked("Run: npm install -g typescript"),
         ("tsconfig.json", "jsconfig.json", "package.json"),
         "break case catch class const continue debugger default delete do else enum export extends false finally for "
         "function if import in instanceof let new null return super switch this throw true try typeof var void while "
@@ -97,7 +98,7 @@ LANGUAGES = (
         "Go",
         {".go": "go"},
         (Program("gopls", options={"pullDiagnostics": True}),),
-        "Run: go install golang.org/x/tools/gopls@latest",
+        marked("Run: go install golang.org/x/tools/gopls@latest"),
         ("go.work", "go.mod", "go.sum"),
         "break case chan const continue default defer else fallthrough for func go goto if import interface map "
         "package range return select struct switch type var",
@@ -108,13 +109,13 @@ LANGUAGES = (
         "Rust",
         {".rs": "rust"},
         (Program("rust-analyzer", options=_RUST_OPTIONS, loads=True),),
-        "Run: rustup component add rust-analyzer rust-src",
+        marked("Run: rustup component add rust-analyzer rust-src"),
         ("Cargo.toml",),
         "as async await break const continue crate dyn else enum extern false fn for if impl in let loop match mod "
         "move mut pub ref return self Self static struct super trait true type unsafe use where while",
     ),
     Language(
-        "C and C++",
+        marked("C and C++"),
         {".c": "c", ".h": "c"} | dict.fromkeys((".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"), "cpp"),
         (
             Program(
@@ -124,7 +125,7 @@ LANGUAGES = (
                 "notification",
             ),
         ),
-        "Install clangd, as with: apt install clangd",
+        marked("Install clangd, as with: apt install clangd"),
         ("compile_commands.json", "compile_flags.txt", ".clangd", "CMakeLists.txt", "Makefile", "meson.build"),
         _C_KEYWORDS,
         unresolved=r"pp_file_not_found: (?:In included file: )?'([^']+)' file not found",

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from jace.agent_core.features.language_servers.matching import Error
 from jace.agent_core.policy.rules import READ
-from jace.agent_core.text import count, one_line, some
+from jace.agent_core.text import one_line, some_message
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 
 _CHARACTERS = 2400
@@ -15,21 +16,30 @@ _MESSAGE_CHARACTERS = 300
 _VALUE = re.compile(r'"(?:[^"\\]|\\.)*"|\b\d{3,}\b')
 
 
-def report(name: str, errors: Sequence[Error], missing: Sequence[str], is_late: bool, context: RunContext) -> str:
+def report(name: str, errors: Sequence[Error], missing: Sequence[str], is_late: bool, context: RunContext) -> Message:
     rows = error_rows(errors, context)
     if errors:
         rows.insert(
-            0, f"{name} finds {count(len(errors), 'new error')} after the {'earlier ' if is_late else ''}edits:"
+            0,
+            Message(
+                "{name} finds {errors} after the earlier edits:"
+                if is_late
+                else "{name} finds {errors} after the edits:",
+                name=name,
+                errors=Message.plural("{n} new error", "{n} new errors", len(errors)),
+            ),
         )
     if missing:
-        names = some([one_line(context.secrets.mask(each), 80) for each in missing], _MOST_PLACES)
-        rows.append(f"{name} cannot find {names} among the project's installed packages.")
-    return "\n".join(rows)
+        names = some_message([one_line(context.secrets.mask(each), 80) for each in missing], _MOST_PLACES)
+        rows.append(
+            Message("{name} cannot find {names} among the project's installed packages.", name=name, names=names)
+        )
+    return Message.joined("\n", rows)
 
 
-def error_rows(errors: Sequence[Error], context: RunContext) -> list[str]:
+def error_rows(errors: Sequence[Error], context: RunContext) -> list[Message]:
     """An entry for each message, with its places and the text of the first."""
-    mask, rows = context.secrets.mask, list[str]()
+    mask, rows = context.secrets.mask, list[Message]()
     hides_files = any(rule.kind != "allow" and rule.names(READ) for rule in context.policy.rules())
     kinds: dict[str, list[Error]] = {}
     for error in errors:
@@ -38,13 +48,17 @@ def error_rows(errors: Sequence[Error], context: RunContext) -> list[str]:
     room, left = context.room(_CHARACTERS), len(errors)
     for message, alike in list(kinds.items())[:_MOST_KINDS]:
         first, *more = dict.fromkeys(f"{one_line(context.workspace.name(each.path))}:{each.line}" for each in alike)
-        row = f"{first}: {message}\n    {one_line(mask(alike[0].source), 160)}"
-        row += f"\n    Also at {some(more, _MOST_PLACES)}." if more else ""
-        if (room := room - len(row)) < 0 and rows:
+        also = (
+            Message.joined("", ["    ", Message("Also at {places}.", places=some_message(more, _MOST_PLACES))])
+            if more
+            else ""
+        )
+        row = Message.joined("\n", [f"{first}: {message}\n    {one_line(mask(alike[0].source), 160)}", also])
+        if (room := room - len(str(row))) < 0 and rows:
             break
         rows.append(row)
         left -= len(alike)
-    return [*rows, f"And {left:,} more."] if left else rows
+    return [*rows, Message("And {left:,} more.", left=left)] if left else rows
 
 
 def _without_values(error: Error) -> str:

@@ -19,6 +19,7 @@ from jace.agent_core.features.language_servers.protocol import Diagnostic, Lost,
 from jace.agent_core.features.language_servers.sources import Stamps, source_files, stamps
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.sandboxing import keep_confined
 from jace.agent_core.workspace.shell import environment
@@ -80,7 +81,7 @@ class Server:
     def __init__(self, language: Language, programs: list[Program], top: Path) -> None:
         self.language, self.top = language, top
         self.name = programs[0].name
-        self.problem = ""
+        self.problem = Message("")
         """Why it is given up, if it is."""
         self.trouble = ""
         """What it says that it could not load, if anything."""
@@ -120,9 +121,16 @@ class Server:
             except Lost as lost:
                 self._crashes += 1
                 if not self.problem and (self._crashes >= _CRASHES or self._connection is None):
-                    self.problem = one_line(context.secrets.mask(str(lost)), 300).rstrip(".")
-                    said = f"The {self.language.name} language server, {self.name}, is not used: {self.problem}."
-                    context.emit(Notice(level="warning", text=f"{said} /lsp on tries it again."))
+                    self.problem = Message.both(
+                        *(one_line(context.secrets.mask(text), 300).rstrip(".。") for text in (str(lost), lost.local))
+                    )
+                    text = tr(
+                        "The {language} language server, {name}, is not used: {problem}. /lsp on tries it again.",
+                        language=tr(self.language.name),
+                        name=self.name,
+                        problem=self.problem,
+                    )
+                    context.emit(Notice(level="warning", text=text))
                 raise
             finally:
                 self.last_used = time.monotonic()
@@ -134,7 +142,7 @@ class Server:
 
     def close(self) -> None:
         """Stop it for good."""
-        self.problem = self.problem or "it was stopped"
+        self.problem = self.problem or Message("it was stopped")
         self.stop()
 
     def show(self, texts: Mapping[Path, str]) -> None:
@@ -276,7 +284,7 @@ class Server:
                     raise Lost(self.problem)
                 await self._initialise(program, environ, context)
             except (JaceError, OSError) as error:
-                problems.append(str(error))
+                problems.append(Message.of(error))
             except asyncio.CancelledError:
                 self.stop()
                 raise

@@ -64,8 +64,8 @@ class Watch:
         missing = [name for name in dict.fromkeys(found.missing) if name not in self._told_missing]
         self._told_missing.update(missing)
         if text := report(self.server.name, found.errors, missing, is_late, context):
-            context.emit(Reminder(topic=_TOPIC, text=text))
-            context.emit(Notice(level="warning", text=text))
+            context.emit(Reminder(topic=_TOPIC, text=str(text)))
+            context.emit(Notice(level="warning", text=text.local))
         return bool(text)
 
     def cancel(self) -> None:

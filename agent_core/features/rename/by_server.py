@@ -24,6 +24,7 @@ from jace.agent_core.features.language_servers.report import error_rows
 from jace.agent_core.features.language_servers.server import Server
 from jace.agent_core.features.rename.renaming import Line, Renaming, Replacement, Request, occurrences, replaced
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 
 Place = tuple[Path, Position]
@@ -43,7 +44,9 @@ async def rename_by_server(request: Request, server: Server, context: RunContext
     async with server.in_use(context):
         before = await errors_in(server, shown(), shown())  # This also has the server read them all.
         if server.trouble:
-            raise ToolError(f"{server.name} could miss some uses. It says: {_said(server.trouble, context)}")
+            raise ToolError(
+                "{name} could miss some uses. It says: {said}", name=server.name, said=_said(server.trouble, context)
+            )
         first = await _definition(request, server, context)
         clashes = list(_beside(await server.symbols(first[0]), first, request))
         place = None if clashes else first
@@ -51,7 +54,9 @@ async def rename_by_server(request: Request, server: Server, context: RunContext
             try:
                 edit = await server.rename(*place, request.new_name)
             except Refused as refused:
-                raise ToolError(f"{server.name} will not rename it: {_said(str(refused), context)}") from None
+                raise ToolError(
+                    "{name} will not rename it: {said}", name=server.name, said=_said(str(refused), context)
+                ) from None
             for path, replacements in _replacements(edit, texts, request, server, context).items():
                 texts[path] = replaced(texts[path], replacements)
             if done:
@@ -67,8 +72,10 @@ async def rename_by_server(request: Request, server: Server, context: RunContext
     old, new = ([error for errors in each.values() for error in errors] for each in (before, after))
     if errors := added(old, new, (request.name, request.new_name)):
         readable = [error for error in errors if context.policy.may_read(str(error.path))]
-        rows = "\n".join(error_rows(readable, context))
-        raise ToolError(f"Nothing was renamed, because {server.name} would find new errors afterwards:\n{rows}")
+        rows = Message.joined("\n", error_rows(readable, context))
+        raise ToolError(
+            "Nothing was renamed, because {name} would find new errors afterwards:\n{rows}", name=server.name, rows=rows
+        )
     return Renaming(request, changed, {_LEFT: left} if left else {})
 
 
@@ -208,18 +215,25 @@ def _replacements(
     places: dict[Path, list[Replacement]] = {}
     for uri, changes in edits:
         if (path := path_of(uri).resolve()) not in texts:
-            where = f"{one_line(context.workspace.name(path))}, which is no source file of this project"
-            raise ToolError(f"Nothing was renamed, because {server.name} would change {where}.")
+            raise ToolError(
+                "Nothing was renamed, because {name} would change {path}, which is no source file of this project.",
+                name=server.name,
+                path=one_line(context.workspace.name(path)),
+            )
         lines = Lines(texts[path])
         found = {(lines.offset(each.range.start), lines.offset(each.range.end), each.new_text) for each in changes}
         places[path] = sorted(found.union(places.get(path, ())))
         at = 0
         for start, end, new in places[path]:
             if not (at <= start <= end and _is_renaming(lines.text[start:end], new, request)):
-                raise ToolError(f"Nothing was renamed, because {server.name} would change more than the name.")
+                raise ToolError(
+                    "Nothing was renamed, because {name} would change more than the name.", name=server.name
+                )
             at = end
     if all(replaced(texts[path], each) == texts[path] for path, each in places.items()):
-        raise ToolError(f"{server.name} found nothing to rename there. It may be defined outside the project.")
+        raise ToolError(
+            "{name} found nothing to rename there. It may be defined outside the project.", name=server.name
+        )
     return places
 
 

@@ -11,6 +11,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.language_servers.feature import LanguageServers
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import RENAME
+from jace.agent_core.text.language import marked
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.tools.builtin.file_change import FileChange, Plan, Written
 
@@ -34,7 +35,7 @@ class RenameSymbol(FileChange[RenameArguments]):
         "edit. Others of the same name, strings and comments stay. For Python, TypeScript, Go, Rust and C."
     )
     arguments = RenameArguments
-    verb = "Rename"
+    verb = marked("Rename")
     on_demand = True
 
     def __init__(self, runner: Runner) -> None:

@@ -14,11 +14,12 @@ from jace.agent_core.features.language_servers.servers import Servers
 from jace.agent_core.features.rename.by_server import rename_by_server
 from jace.agent_core.features.rename.in_python import rename_in_python
 from jace.agent_core.features.rename.renaming import Renaming, Request, occurrences
-from jace.agent_core.text import one_line, some
+from jace.agent_core.text import one_line, some_message
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.walk import missing, stop_on_exit
 
-_INSTEAD = "Use edit_file instead."
+_INSTEAD = marked("Use edit_file instead.")
 
 
 async def find_renaming(
@@ -26,11 +27,20 @@ async def find_renaming(
 ) -> Renaming:
     (path, shown), root = context.workspace.locate(file), context.workspace.root
     if not (path.is_relative_to(root) and context.policy.may_read(str(path))):
-        raise ToolError(f"{shown} is outside the project, or may not be read unasked. {_INSTEAD}")
+        raise ToolError(
+            "{shown} is outside the project, or may not be read unasked. {instead}",
+            shown=shown,
+            instead=Message(_INSTEAD),
+        )
     if not path.is_file():
         raise await asyncio.to_thread(missing, path, shown, root, context.policy.may_read)
     if not (language := language_of(path)):
-        raise ToolError(f"Only {some([each.name for each in LANGUAGES], 9)} can be renamed, not {shown}. {_INSTEAD}")
+        raise ToolError(
+            "Only {languages} can be renamed, not {shown}. {instead}",
+            languages=some_message([each.name for each in LANGUAGES], 9),
+            shown=shown,
+            instead=Message(_INSTEAD),
+        )
     *owners, name = re.split(r"\.|::", symbol.strip().removesuffix("()"))
     new_name = re.sub(rf"^{re.escape(owners[-1])}(\.|::)", "", new_name.strip()) if owners else new_name.strip()
     _check_names(name, new_name, language)
@@ -43,15 +53,31 @@ async def find_renaming(
     if language is PYTHON:
         return await rename_in_python(request, context)
     if not (servers and (server := servers.server_for(path, context))):
-        why = f"none is installed. {language.install}" if servers else "they are turned off"
-        raise ToolError(f"A rename in {language.name} needs a language server, and {why}\n{_INSTEAD}")
+        why = (
+            Message("none is installed. {install}", install=Message(language.install))
+            if servers
+            else Message("they are turned off")
+        )
+        raise ToolError(
+            "A rename in {language} needs a language server, and {why}\n{instead}",
+            language=language.name,
+            why=why,
+            instead=Message(_INSTEAD),
+        )
     if not await servers.allowed([server], context):
-        raise ToolError(f"This rename needs {server.name}, which the user has not allowed with /lsp on. {_INSTEAD}")
+        raise ToolError(
+            "This rename needs {name}, which the user has not allowed with /lsp on. {instead}",
+            name=server.name,
+            instead=Message(_INSTEAD),
+        )
     try:
         return await rename_by_server(request, server, context)
     except Lost as lost:
         raise ToolError(
-            f"{server.name} could not rename it: {one_line(context.secrets.mask(str(lost)))}. {_INSTEAD}"
+            "{name} could not rename it: {why}. {instead}",
+            name=server.name,
+            why=Message.both(*(one_line(context.secrets.mask(text)) for text in (str(lost), lost.local))),
+            instead=Message(_INSTEAD),
         ) from None
     finally:
         servers.trim()
@@ -61,11 +87,17 @@ def _check_names(name: str, new_name: str, language: Language) -> None:
     for each in (name, new_name):
         plain = each.removeprefix("#").replace("$", "_") if language.name == "TypeScript" else each
         if not plain.isidentifier() or (each is new_name and unicodedata.normalize("NFKC", each) != each):
-            raise ToolError(f"{one_line(each, 80)!r} is not a name in {language.name}. Give the bare name.")
+            raise ToolError(
+                "{name!r} is not a name in {language}. Give the bare name.",
+                name=one_line(each, 80),
+                language=language.name,
+            )
     if new_name in language.keywords.split():
-        raise ToolError(f"{new_name} is a keyword of {language.name}. Choose another name.")
+        raise ToolError(
+            "{new_name} is a keyword of {name}. Choose another name.", new_name=new_name, name=language.name
+        )
     if new_name == name:
-        raise ToolError(f"It is called {name} already.")
+        raise ToolError("It is called {name} already.", name=name)
 
 
 def _holding(

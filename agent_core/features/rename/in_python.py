@@ -11,8 +11,9 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.features.language_servers.languages import PYTHON, python_environment, site_packages, top_of
 from jace.agent_core.features.language_servers.protocol import Lines
 from jace.agent_core.features.rename.renaming import Line, Renaming, Replacement, Request, replaced
-from jace.agent_core.text import duration, one_line
+from jace.agent_core.text import duration_message, one_line
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, language
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.shell import environment
 
@@ -32,6 +33,7 @@ class _Answer(Struct, frozen=True):
     choices: tuple[Place, ...] = ()
     collisions: tuple[Place, ...] = ()
     refusal: str = ""
+    local_refusal: str = ""
 
 
 async def rename_in_python(request: Request, context: RunContext) -> Renaming:
@@ -48,17 +50,22 @@ async def rename_in_python(request: Request, context: RunContext) -> Renaming:
         "owner": request.owner,
         "name": request.name,
         "new_name": request.new_name,
+        "language": language(),
     }
     # -E and -P keep the project's own modules from being imported.
     program = [sys.executable, "-E", "-P", "-m", f"{__package__}.python_symbols"]
     finished = await context.workspace.run(program, environ, stdin=json.dumps(asked).encode(), seconds=_SECONDS)
     if finished.code != 0:
         said = one_line(context.secrets.mask(finished.errors.decode(errors="replace").strip().rpartition("\n")[2]))
-        why = f"took over {duration(_SECONDS)}" if finished.code is None else f"failed ({said})"
-        raise ToolError(f"Nothing was renamed, because finding the references {why}. Use edit_file instead.")
+        why = (
+            Message("took over {detail}", detail=duration_message(_SECONDS))
+            if finished.code is None
+            else Message("failed ({detail})", detail=said)
+        )
+        raise ToolError("Nothing was renamed, because finding the references {why}. Use edit_file instead.", why=why)
     answer = msgspec.json.decode(finished.output, type=_Answer)
     if answer.refusal:
-        raise ToolError(f"Nothing was renamed. {answer.refusal}")
+        raise ToolError("Nothing was renamed. {why}", why=Message.both(answer.refusal, answer.local_refusal))
     if answer.choices:
         raise request.ambiguous((line for _, line, _ in answer.choices), context)
     if answer.collisions:
@@ -70,7 +77,11 @@ async def rename_in_python(request: Request, context: RunContext) -> Renaming:
     for file, line, column in sorted(answer.places):
         start = texts[file].offset(texts[file].position(line - 1, column))
         if not texts[file].text.startswith(request.name, start):
-            raise ToolError(f"Nothing was renamed, because {request.name} was not found where it should be in {file}.")
+            raise ToolError(
+                "Nothing was renamed, because {name} was not found where it should be in {file}.",
+                name=request.name,
+                file=file,
+            )
         places.setdefault(Path(file), []).append((start, start + len(request.name), request.new_name))
     renamed = {path: replaced(request.texts[path], each) for path, each in places.items()}
     return Renaming(request, renamed, {_LEFT[why]: _lines(found) for why, found in answer.left.items() if found})

@@ -23,7 +23,9 @@ from msgspec import Struct
 from parso.grammar import load_grammar
 from parso.utils import python_bytes_to_unicode
 
+from jace.agent_core.errors import JaceError
 from jace.agent_core.features.rename.python_names import Occurrence, Place, depth, holder, read_names
+from jace.agent_core.text.language import Language, Message, use_language
 
 _TRIES_IN_VAIN = 3
 
@@ -39,9 +41,10 @@ class Request(Struct, frozen=True):
     owner: str
     name: str
     new_name: str
+    language: Language = "en"
 
 
-class Refusal(Exception):
+class Refusal(JaceError):
     """Raised with the reason why the symbol cannot be renamed."""
 
 
@@ -141,7 +144,7 @@ class Symbols:
         self._files: dict[str, list[Occurrence]] = {}
         self._at: dict[Place, Occurrence] = {}
         self._followed: set[Occurrence] = set()
-        self._fixed: dict[Occurrence, str] = {}
+        self._fixed: dict[Occurrence, Message] = {}
         """Those that cannot be renamed, with the reason."""
         self._unknown: set[Occurrence] = set()
         self._unparsed: list[Place] = []
@@ -159,10 +162,10 @@ class Symbols:
             self._follow_all(chosen)
         renamed = self._with(chosen)
         if reason := next((self._fixed[each] for each in renamed if each in self._fixed), ""):
-            raise Refusal(f"{request.name} {reason}.")
+            raise Refusal("{name} {reason}.", name=request.name, reason=reason)
         if not any(each.defines for each in renamed):
             raise Refusal(
-                f"The definition of this {request.name} was not found. Give the file and line that define it."
+                "The definition of this {name} was not found. Give the file and line that define it.", name=request.name
             )
         if collisions := list(self._collisions(renamed)):
             return {"collisions": collisions}
@@ -177,7 +180,9 @@ class Symbols:
                 self._files[path] = read_names(path, text, (request.name, request.new_name))
             except (libcst.ParserSyntaxError, libcst.CSTValidationError, RecursionError) as error:
                 if path == request.path:
-                    raise Refusal(f"Line {getattr(error, 'editor_line', 1)} of the file does not parse.") from None
+                    raise Refusal(
+                        "Line {line} of the file does not parse.", line=getattr(error, "editor_line", 1)
+                    ) from None
                 self._files[path] = []
                 self._unparsed += [
                     Place(path, at, 0) for at, row in enumerate(text.split("\n"), 1) if request.name in row
@@ -244,7 +249,7 @@ class Symbols:
             return
         self._followed.add(occurrence)
         if occurrence.kind == "module":
-            self._fixed[occurrence] = "is a module. Move its file, then edit the imports"
+            self._fixed[occurrence] = Message("is a module. Move its file, then edit the imports")
         elif _is_member(occurrence) and (occurrence.defines or self._join_relatives(occurrence)):
             self._join_relatives(occurrence)
         elif occurrence.is_parameter:
@@ -261,9 +266,11 @@ class Symbols:
                 self._read(owner.path)
                 self._join(member, owner)
             else:
-                self._fixed[member] = f"is inherited from {Path(owner.path).name}, outside the project's source"
+                self._fixed[member] = Message(
+                    "is inherited from {name}, outside the project's source", name=Path(owner.path).name
+                )
         if member.name.startswith("__") and member.name.endswith("__"):
-            self._fixed[member] = "is called by Python itself"
+            self._fixed[member] = Message("is called by Python itself")
         return bool(owners)
 
     def _join_overrides(self, parameter: Occurrence) -> None:
@@ -286,7 +293,9 @@ class Symbols:
         if outside and not inside:
             is_module = outside[0].type in ("module", "namespace")
             reason = (
-                "is a module. Move its file, then edit the imports" if is_module else "is defined outside the project"
+                Message("is a module. Move its file, then edit the imports")
+                if is_module
+                else Message("is defined outside the project")
             )
             self._fixed[occurrence] = reason
         elif outside or not inside:
@@ -318,7 +327,7 @@ class Symbols:
                 yield each.place
         for owner in above:
             if owner.path not in self._request.texts and self._jedi.has_member(owner, new):
-                raise Refusal(f"A base class in {Path(owner.path).name} has a {new} already.")
+                raise Refusal("A base class in {name} has a {new} already.", name=Path(owner.path).name, new=new)
 
     def _left(self, renamed: list[Occurrence]) -> dict[str, list[Place]]:
         kinds, others = {_sort(each) for each in renamed}, set(self._at.values()).difference(renamed)
@@ -360,13 +369,14 @@ def _may_join(occurrence: Occurrence, kinds: set[str]) -> bool:
 
 def main() -> None:
     request = msgspec.json.decode(sys.stdin.buffer.read(), type=Request)
+    use_language(request.language)
     jedi.settings.auto_import_modules = []
     gc.set_threshold(200_000)  # The trees live to the end, and looking through them again and again is half the time.
     with tempfile.TemporaryDirectory(prefix="jace-jedi-") as jedi.settings.cache_directory:
         try:
             answer = Symbols(request).answer()
         except Refusal as refusal:
-            answer = {"refusal": str(refusal)}
+            answer = {"refusal": str(refusal), "local_refusal": refusal.local}
     sys.stdout.buffer.write(msgspec.json.encode(answer))
 
 

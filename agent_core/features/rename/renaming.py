@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.language_servers.protocol import Lines
-from jace.agent_core.text import count, one_line, some
+from jace.agent_core.text import count, one_line, some, some_message
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.file_change import File, Plan, diff_display
 from jace.agent_core.workspace import files
@@ -48,19 +49,38 @@ class Request(Struct, frozen=True):
         file, symbol = context.workspace.name(self.path), ".".join(filter(None, (self.owner, self.name)))
         rows = Lines(context.secrets.mask(self.texts[self.path])).rows
         numbers = [str(at) for at, row in enumerate(rows, 1) if any(occurrences(self.name, row))]
-        hint = f"The word is on line {some(numbers, _LISTED)}." if numbers else "Find its file with grep_code."
-        return ToolError(f"{file}{f':{self.line}' if self.line else ''} has no symbol {symbol}. {hint}")
+        hint = (
+            Message("The word is on line {numbers}.", numbers=some_message(numbers, _LISTED))
+            if numbers
+            else Message("Find its file with grep_code.")
+        )
+        place = f"{file}:{self.line}" if self.line else file
+        return ToolError("{place} has no symbol {symbol}. {hint}", place=place, symbol=symbol, hint=hint)
 
     def ambiguous(self, lines: Iterable[int], context: RunContext) -> ToolError:
         file, numbers = context.workspace.name(self.path), sorted(set(lines))
         if self.line:
-            return ToolError(f"{file}:{self.line} has several things named {self.name}. Give a line that has only one.")
+            return ToolError(
+                "{file}:{line} has several things named {name}. Give a line that has only one.",
+                file=file,
+                line=self.line,
+                name=self.name,
+            )
         rows = self.quoted([(self.path, number) for number in numbers], context)
-        return ToolError(f"{file} has several things named {self.name}. Give line, for the one that you mean:\n{rows}")
+        return ToolError(
+            "{file} has several things named {name}. Give line, for the one that you mean:\n{rows}",
+            file=file,
+            name=self.name,
+            rows=rows,
+        )
 
     def clash(self, lines: Iterable[Line], context: RunContext) -> ToolError:
         rows = self.quoted(lines, context)
-        return ToolError(f"Nothing was renamed, because it would clash with another {self.new_name}:\n{rows}")
+        return ToolError(
+            "Nothing was renamed, because it would clash with another {new_name}:\n{rows}",
+            new_name=self.new_name,
+            rows=rows,
+        )
 
     def quoted(self, lines: Iterable[Line], context: RunContext) -> str:
         """Some of the lines, each with its text. Files that may not be read are left out."""
@@ -87,9 +107,9 @@ class Renaming(Struct, frozen=True):
         for path, text in self.texts.items():
             file = File.load(path, context.workspace.name(path), limit, context)
             if file.text != self.request.texts[path]:
-                raise ToolError(f"{file.name} has changed meanwhile, so nothing was renamed. Call it again.")
+                raise ToolError("{name} has changed meanwhile, so nothing was renamed. Call it again.", name=file.name)
             after, notes = file.encode(text, context)
-            display = diff_display("Rename", file.name, file.diff(text, after, context))
+            display = diff_display(marked("Rename"), file.name, file.diff(text, after, context))
             known = context.seen.get(path) == files.digest(file.data or b"")
             plans.append(Plan(path, file.data, after, display, notes, known))
         return plans

@@ -62,7 +62,7 @@ async def totals_of(run: ShellRun, folder: Path) -> str:
             return ""
         size = run.log.stat().st_size if run.log.is_file() else 0
         totals = Totals(sample(run.log, max(0, size - _TOTALS_BYTES), size) if size else run.output.latest)
-        return totals.text if bool(totals.failures) == bool(run.process.code) else ""
+        return totals.message.local if bool(totals.failures) == bool(run.process.code) else ""
 
     return await asyncio.to_thread(work) if _MAY_COUNT.search(run.output.latest) else ""
 
