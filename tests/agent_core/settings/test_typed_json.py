@@ -40,7 +40,7 @@ def test_hooks_and_deny_rules_hold_in_a_file_with_comments(make_config, home):
 
 def test_a_repeated_key_is_refused_in_a_file_of_guards(make_config, home):
     lay_out(home, {".claude/settings.json": GUARDS.replace("// more to come", '\n"PreToolUse": []')})
-    assert 'line 6: "PreToolUse" is there twice' in make_config().hook_files[0].problem
+    assert 'line 6: "PreToolUse" is there twice' in str(make_config().hook_files[0].problem)
     lay_out(home, {".claude/settings.json": GUARDS.replace("],},", '], "deny": []},')})
     with pytest.raises(SettingsError, match='"deny" is there twice'):
         rules(make_config())
