@@ -52,7 +52,7 @@ def test_deep_json_in_a_file_is_refused_by_name(make_config, save, depth):
     save("hooks.json", nested(depth))
     save("state/permissions.json", f'{{"version": 1, "user": {nested(depth)}}}')
     config = make_config()
-    assert ["100 levels" in file.problem for file in (*config.mcp_files, *config.hook_files) if file.problem] == [
+    assert ["100 levels" in str(file.problem) for file in (*config.mcp_files, *config.hook_files) if file.problem] == [
         True,
         True,
     ]
