@@ -6,6 +6,7 @@ The file system does not tell who changed a file, so only what a call names is k
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from threading import Event as Flag
@@ -18,6 +19,7 @@ from msgspec.structs import fields
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FileChange, FilesChanged
+from jace.agent_core.events.checks import CALLER
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.reversal import is_shown
 from jace.agent_core.features.undo.settings import SnapshotSettings
@@ -51,6 +53,8 @@ _STATE = "state"
 _MOST_COUNTED = 500
 _MOST_NAMED = 100
 _MOST_IN_QUESTION = 5
+_BETWEEN_CHECKS_SECONDS = 1
+"""A check that starts this soon after another's end needs no snapshot of its own to start from."""
 
 
 class WatchedCall(Struct):
@@ -84,6 +88,10 @@ class WatchedCall(Struct):
     """The branch from which the command starts a new one."""
     background: bool = False
     crashed: bool = False
+
+    @property
+    def is_check(self) -> bool:
+        return self.call_id.startswith(f"{CALLER}_")
 
     def names(self, path: str) -> bool:
         return self.edit or path in self.above or within(path, self.written)
@@ -150,6 +158,7 @@ class Tracker:
         self._watches: dict[tuple[str, str], WatchedCall] = {}
         self._edited: set[str] = set()
         self._turn_begun = False
+        self._check_ended: float | None = None
         self._unlogged: list[FilesChanged] = []
         """What is not known to have reached the session's log, and so stays in the journal."""
 
@@ -196,7 +205,9 @@ class Tracker:
             watch.paths = self._names(reach.written)
         else:
             self._read_command(watch, reach, folders)
-        if not watch.edit or self._commands or not self._turn_begun:
+        ended, self._check_ended = self._check_ended, None
+        follows = watch.is_check and ended is not None and time.monotonic() - ended < _BETWEEN_CHECKS_SECONDS
+        if not (watch.edit or follows) or self._commands or not self._turn_begun:
             self._record_changes(
                 f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}", self._closing
             )
@@ -232,6 +243,7 @@ class Tracker:
             else:
                 unlisted = self._known.get("")
                 self._record_changes(f"After {watch.title}")
+                self._check_ended = time.monotonic() if watch.is_check and "" not in self._known else None
                 if (unlisted := unlisted or self._known.get("")) and not watch.plain:
                     note = Message(
                         "Whatever else `{title}` changed: {reason}",
