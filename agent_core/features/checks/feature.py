@@ -132,8 +132,10 @@ class Checks(Feature):
         await (watcher := self.watcher(context)).collect(context)
         if context.policy.mode == "sandboxed":
             context = replace(context, confined=True)
-        checks = await checks_of(context) if checks is None else checks
-        return Verification(checks, watcher.record, self._runner, context)
+        found = await checks_of(context) if checks is None else checks
+        verification = Verification(found, watcher.record, self._runner, context)
+        verification.gone = watcher.gone(found) if checks is None else ()
+        return verification
 
     async def after_turn(self, context: RunContext) -> None:
         """A turn that was cut short runs nothing, but still says how the checks stand."""

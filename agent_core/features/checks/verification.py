@@ -34,6 +34,8 @@ class Verification:
 
     def __init__(self, checks: Sequence[Check], record: Record, runner: Runner, context: RunContext) -> None:
         self.checks = checks
+        self.gone: Sequence[Check] = ()
+        """The checks that the turn's changes took away."""
         self.why_not_run = ""
         self.record, self._runner, self._context = record, runner, context
         self._required = context.config.table(CheckSettings).required
@@ -74,7 +76,10 @@ class Verification:
             return context.policy.may_read(str(context.workspace.root / path))
 
         found = await weakened(record.before, now, record.states, may_read) if record.before else ()
-        return ChecksReported(rows=tuple(self._whole_row(check, now) for check in self.checks), weakened=found)
+        rows = [self._whole_row(check, now) for check in self.checks]
+        why = tr("it is no longer found")
+        rows += [CheckRow(command=check.command, name=check.name, status="not_run", note=why) for check in self.gone]
+        return ChecksReported(rows=tuple(rows), weakened=found)
 
     def _is_due(self, check: Check, now: FileState) -> bool:
         result = self.record.at(check.command, now)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -83,6 +83,13 @@ class Watcher:
         if not command or context.workspace.resolve(folder) != root:
             return None
         return next((check for check in self._checks or () if is_run_of(check.command, command, root, exact)), None)
+
+    def gone(self, now: Sequence[Check]) -> list[Check]:
+        """The checks that the turn began with, which are no longer found and have no other in their place."""
+        before = self._checks or []
+        old, kept = {check.command for check in before}, {check.command for check in now}
+        replaced = {check.kind for check in now if check.command not in old}
+        return [check for check in before if check.command not in kept and check.kind not in replaced]
 
     def call_finished(self, finished: ToolFinished) -> None:
         if started := self._started.get(finished.call_id):
