@@ -166,7 +166,7 @@ class GraphScreen(Overlay):
 
 def _add_relations(node: Node, neighbours: Neighbours) -> None:
     for heading, branches in neighbours.groups.items():
-        label = Text.assemble((heading, "italic"), (f"  {len(branches):,}", "dim"))
+        label = Text.assemble((tr(heading), "italic"), (f"  {len(branches):,}", "dim"))
         _add_branches(node.add(label, expand=len(branches) <= _OPEN_AT_FIRST), branches)
     _add_notes(node, neighbours.notes or ([] if neighbours.groups else [tr("No edges.")]))
 
