@@ -171,6 +171,6 @@ COMMANDS = (
         config,
         "[KEY | all | set KEY VALUE | unset KEY]",
         choices=lambda agent: ["all", "set", "unset", *(row[0] for row in _rows(agent.config))],
-        topic=tr("Settings"),
+        topic="Settings",
     ),
 )

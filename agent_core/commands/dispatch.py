@@ -37,7 +37,7 @@ async def show_help(agent: Agent, name: str) -> Outcome:
         return Outcome(Report(title=f"/{command.name} {usage}".rstrip(), text=_described(command)))
     rows: list[tuple[str, ...]] = []
     for topic, group in by_topic(listed(agent)).items():
-        rows += [(tr(topic),), *((_short_usage(command), _described(command)) for command in group)]
+        rows += [(topic,), *((_short_usage(command), _described(command)) for command in group)]
     notes = (note(agent) for note in hooks("help_note"))
     text = "\n".join(filter(None, (tr("/help COMMAND shows all of a command's arguments."), *notes)))
     return Outcome(Report(title=tr("Commands"), text=text, rows=tuple(rows)), action="help")

@@ -194,17 +194,15 @@ def _resumable(agent: Agent) -> list[str]:
 
 
 COMMANDS = (
-    Command("sessions", "Search this project's sessions and resume one", pick, "[WORDS]", topic=tr("Sessions")),
-    Command(
-        "resume", "Go on with a session, by its id or name", resume, "[ID]", choices=_resumable, topic=tr("Sessions")
-    ),
-    Command("continue", "Go on with the newest other session", go_on, topic=tr("Sessions")),
+    Command("sessions", "Search this project's sessions and resume one", pick, "[WORDS]", topic="Sessions"),
+    Command("resume", "Go on with a session, by its id or name", resume, "[ID]", choices=_resumable, topic="Sessions"),
+    Command("continue", "Go on with the newest other session", go_on, topic="Sessions"),
     Command(
         "session",
         "Name, load, start, fork or delete a session",
         session,
         _USAGE,
         choices=lambda _: [*_ACTIONS],
-        topic=tr("Sessions"),
+        topic="Sessions",
     ),
 )

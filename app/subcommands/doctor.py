@@ -36,6 +36,7 @@ from jace.app.theme_files import starting_theme
 from jace.widgets.render.lines import text_of, wrap_text
 
 FOR_PEOPLE = True
+_KEYS = marked("API keys")
 _STATES = {"ok": marked("ok"), "warn": marked("warn"), "fail": marked("FAIL"), "skip": marked("skip")}
 
 
@@ -79,7 +80,7 @@ async def _examine(origin: Origin, timeout: float) -> int:
 async def _findings(origin: Origin, config: Config | SettingsError, timeout: float) -> AsyncIterator[Finding]:
     if isinstance(config, SettingsError):
         yield Finding("fail", marked("settings"), config.local)
-        for topic in (marked("API keys"), marked("model"), "MCP"):
+        for topic in (_KEYS, marked("model"), "MCP"):
             yield Finding("skip", topic, tr("Fix the settings first."))
     else:
         for finding in settings(config):
@@ -161,7 +162,7 @@ async def model(config: Config, seconds: float) -> AsyncIterator[Finding]:
     try:
         endpoint = resolve(config)
     except JaceError as error:
-        yield Finding("fail", "API keys", tr("There is no model with an address and, where it needs one, a key."))
+        yield Finding("fail", _KEYS, tr("There is no model with an address and, where it needs one, a key."))
         yield Finding("fail", "model", local(error), tr("jace-tui --demo shows Jace without a model."))
         return
     for finding in _keys(config, endpoint):
@@ -191,12 +192,12 @@ def _keys(config: Config, endpoint: Endpoint) -> Iterator[Finding]:
         if endpoint.api_key
         else tr("no key is set. If it needs one, set {setting}", setting=endpoint.key_setting)
     )
-    yield Finding("ok", "API keys", f"{endpoint.platform}: {held}")
+    yield Finding("ok", _KEYS, f"{endpoint.platform}: {held}")
     for name, place in platforms.usable(config).items():
         if name != endpoint.platform and place.api_key:
             yield Finding(
                 "ok",
-                "API keys",
+                _KEYS,
                 tr("{name}: {setting} is set; --model {name} tries it", name=name, setting=place.key_setting),
             )
     for name in filter(None, (*endpoint.fallbacks, *config.settings.roles.model_dump().values())):
@@ -205,7 +206,7 @@ def _keys(config: Config, endpoint: Endpoint) -> Iterator[Finding]:
         except JaceError as error:
             yield Finding(
                 "warn",
-                "API keys",
+                _KEYS,
                 tr("{name}, a fallback or a role's model, cannot be used. {error}", name=name, error=error),
             )
 

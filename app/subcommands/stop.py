@@ -23,9 +23,11 @@ def run_unloaded(options: argparse.Namespace, origin: Origin) -> int:
         or [entry for entry in live if wanted and (entry.id.startswith(wanted) or entry.id.endswith(wanted))]
     )
     if not found:
-        raise SessionError(f"There is no live session {wanted!r}. `jace ps` lists them.")
+        raise SessionError("There is no live session {wanted!r}. `jace ps` lists them.", wanted=wanted)
     if len(found) > 1:
-        raise SessionError(f"{wanted!r} fits several live sessions: {', '.join(entry.id for entry in found)}.")
+        raise SessionError(
+            "{wanted!r} fits several live sessions: {ids}.", wanted=wanted, ids=", ".join(entry.id for entry in found)
+        )
     registry.stop(found[0].pid)
     print(f"Stopped session {found[0].id}.")
     return 0

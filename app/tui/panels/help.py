@@ -27,7 +27,7 @@ async def show_help(app: JaceApp, result: Result) -> None:
     """Publish the list of commands. Only its end is in view, so it ends with all the names."""
     assert result.report
     groups = by_topic(await app.session.query("commands", list[CommandInfo])).items()
-    names = [(tr(topic), " ".join(f"/{command.name}" for command in group)) for topic, group in groups]
+    names = [(topic, " ".join(f"/{command.name}" for command in group)) for topic, group in groups]
     more = (
         tr("/help COMMAND"),
         tr("Its arguments. {key} shows what each one does", key=app.keymap.label("app.page_up")),
@@ -120,7 +120,7 @@ class CommandPalette(Overlay):
 async def show_palette(app: JaceApp, _: Result | None) -> None:
     commands = {f"/{command.name}": command for command in await app.session.query("commands", list[CommandInfo])}
     options = [
-        Option(value=f"/{command.name}", label=f"/{command.name}", note=command.summary, group=tr(topic))
+        Option(value=f"/{command.name}", label=f"/{command.name}", note=command.summary, group=topic)
         for topic, group in by_topic(commands.values()).items()
         for command in group
     ]

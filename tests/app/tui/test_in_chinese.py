@@ -32,7 +32,7 @@ def test_the_screen_speaks_chinese_and_the_model_still_reads_english(server, pro
         terminal.send("y")
         shows("改好了。", "2 步", "1 个文件")
         terminal.submit("/help")
-        shows("速览", "查看它的参数")
+        shows("速览", "查看它的参数", "/new", "/resume", "/config", "/theme")
         terminal.submit("/keys")
         shows("随处可用", "停止本轮", "esc 关闭")
         terminal.repeat(PAGE_DOWN, lambda: "还原此文件" in terminal.text)
