@@ -36,7 +36,11 @@ async def copy(text: str, ask_terminal: Callable[[str], object] | None) -> Copie
         if await asyncio.to_thread(_feed, command, text):
             return Copied(True, True, tr("Copied {size}.", size=size))
         failed.append(Path(command[0]).name)
-    why = tr("{programs} failed", programs=", ".join(failed)) if failed else tr("found no wl-copy, xclip or xsel")
+    why = (
+        tr("{programs} failed", programs=f" {tr('and')} ".join(failed))
+        if failed
+        else tr("found no wl-copy, xclip or xsel")
+    )
     if in_tmux:
         message = marked(
             "Put {size} in tmux's buffer. The clipboard has them only if the terminal allows OSC 52 ({why})."
