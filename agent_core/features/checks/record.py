@@ -22,6 +22,8 @@ _SOURCE = re.compile(
 """Files whose change during a run voids it. A change to any other is taken for the run's own report or cache."""
 _NOT_INSTALLED = re.compile(r"(?:>.*\n|\n)*(?:\S+: No module named \w+|.*: (?:command )?not found)")
 """All that Python or a shell prints then, after what npm says of its script."""
+_GAVE_UP = re.compile(r"(?im)^(?:!+ Interrupted: \d+ errors? during collection|(?:=+ )?no tests ran\b)")
+"""What pytest or unittest says if it ran nothing. Such a failure, however old, hides any new one."""
 
 
 class Result(Struct, frozen=True):
@@ -84,6 +86,8 @@ def described(check: Check, output: Output, files: str, in_project: bool = False
     else:
         nothing = Message("it is not installed") if _NOT_INSTALLED.fullmatch(output.whole.strip()) else ""
     counts = Message.of(nothing or totals.message)
+    if not (output.passed or totals.passed) and _GAVE_UP.search(output.whole):
+        counts = Message.joined(", ", [counts, Message("no test ran")])
     return CheckRan(
         command=check.command,
         name=check.name,

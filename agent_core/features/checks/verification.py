@@ -196,7 +196,8 @@ class Verification:
             ran, old = result.ran, self._old(check)
             status, note, blocks = ran.status, ran.local_counts or ran.counts, bool(self._new(check, ran))
             if not ran.passed and old and not old.passed:
-                news = tr("{n:,} new", n=self._new(check, ran)) if blocks else tr("as before this turn")
+                new = min(self._new(check, ran), ran.counted or len(ran.failures))
+                news = tr("{n:,} new", n=new) if blocks else tr("as before this turn")
                 note = "; ".join(filter(None, [note, news]))
         elif check.command in self.record.too_slow:
             note = tr("it takes over {time}", time=local_duration(self.record.too_slow[check.command]))

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from jace.agent_core.features.checks.record import described
 from jace.agent_core.features.checks.running import Output
+from jace.agent_core.workspace.check_commands import Check
 
 
 def keys(text, root="/shop"):
@@ -49,3 +51,15 @@ def test_npms_notice_of_an_update_is_no_new_failure():
 def test_nodes_groups_around_a_failed_test_are_no_failures():
     failed = tap("adds tax", "testCodeFailure", 1)
     assert keys(failed + tap("the cart", "subtestsFailed", 0)) == keys(failed) != keys(tap("x", "testCodeFailure", 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("!!!!!! Interrupted: 1 error during collection !!!!!!\n1 error in 0.10s\n", "1 error, no test ran"),
+        ("\nno tests ran in 0.01s\n", "no test ran"),
+        ("1 failed in 0.01s\n", "1 failed"),
+    ],
+)
+def test_a_failure_that_kept_all_tests_from_running_says_so(text, counts):
+    assert described(Check("pytest"), Output(False, text, Path("/shop")), "").counts == counts
