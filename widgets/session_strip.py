@@ -42,7 +42,10 @@ class Tab(NamedTuple):
 
 
 class SessionStrip(Widget):
-    DEFAULT_CSS = "SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; }"
+    DEFAULT_CSS = """
+    SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; }
+    SessionStrip.-ruled { height: 2; border-bottom: solid $border-blurred; }
+    """
     ALLOW_SELECT = False
 
     @dataclass

@@ -111,7 +111,9 @@ def listen(port: int) -> socket.socket:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         cause = "it is already in use" if error.errno == errno.EADDRINUSE else os.strerror(error.errno or 0)
-        raise JaceError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
+        raise JaceError(
+            "Cannot listen on port {port}: {cause}. Choose another with --port.", port=port, cause=cause
+        ) from None
     # Connections inherit it. Without it, a small event waits for the last one's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

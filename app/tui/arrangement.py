@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 30, 8
+_RULED_ROWS = 42
 _ROOMY_ROWS = 16
 """In fewer, a question needs the rows of the top line and the activity."""
 
@@ -30,6 +31,7 @@ class Arrangement:
         app.view.activity.display = app.size.height >= _ROOMY_ROWS
         app.view.activity.refresh()
         app.sessions.strip.display = app.size.height >= _ROOMY_ROWS or len(app.sessions.views) > 1
+        app.sessions.strip.set_class(app.size.height >= _RULED_ROWS, "-ruled")
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS
         app.view.status_bar.display = ui.status_bar or too_small
         app.view.status_bar.alarm = tr("Too small: enlarge") if too_small else ""

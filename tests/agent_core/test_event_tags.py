@@ -6,13 +6,14 @@ import pkgutil
 from jace.agent_core import events
 
 TAGS = """
-agent_ended agent_started assistant_message background_ended background_queued board_ended board_set breaker_closed
-browser_chosen call_delta cleared command_ran committed compacted compacting context_measured deltas_withdrawn
-files_changed fork_ended fork_started goal_judged inbox_changed index_progress job_ended job_started live mail_read
-mail_sent masked model_changed notice pinned prompt_set question_answered question_asked reasoning_delta reminder
-request_started retrying rewound servers_changed session_forked session_grants session_started skill_loaded spent
-status_changed summary_written task_changed teammate_joined text_delta tool_finished tool_output tool_started
-turn_ended turn_started user_message window_learned work_task_changed
+agent_ended agent_started assistant_message attempt_ended attempt_kept attempts_started background_ended
+background_queued board_ended board_set breaker_closed browser_chosen call_delta check_ran checks_reported
+checks_went_stale cleared command_ran committed compacted compacting context_measured deltas_withdrawn files_changed
+fork_ended fork_started goal_judged inbox_changed index_progress job_ended job_started live mail_read mail_sent masked
+model_changed notice pinned prompt_set question_answered question_asked reasoning_delta reminder request_started
+retrying rewound servers_changed session_forked session_grants session_named session_started skill_loaded spent
+status_changed summary_written task_changed teammate_joined text_delta tie_broken tool_finished tool_output
+tool_started turn_ended turn_started user_message window_learned work_task_changed
 """
 
 

@@ -113,7 +113,7 @@ def _checked(question: Question, given: Answered) -> Answer:
     """A client's answer, checked against its question so that a mistake is an error and never a silent no."""
     choice, data = _SYNONYMS.get(given.choice.lower(), given.choice.lower()), given.data
     if choice not in (choices := _choices(question)):
-        raise JaceError(f"choice: this question takes one of {', '.join(choices)}.")
+        raise JaceError("choice: this question takes one of {choices}.", choices=", ".join(choices))
     if choice == "modify" and data is None:
         raise JaceError("data: modify needs the new arguments.")
     if choice == "revise" and not given.text.strip():

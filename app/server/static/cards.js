@@ -76,7 +76,8 @@ export class ToolCall extends Card {
     this.opener = this.head.appendChild(button(tr("Transcript"), pressed, ".quiet"));
   }
 
-  end({ status, display = this.display, text = "", seconds = 0 }) {
+  end({ status, display = this.display, text: english = "", local_text, seconds = 0 }) {
+    const text = local_text || english;
     const notes = [status !== "ok" && tr(status), display.totals || display.note, seconds >= 1 && duration(seconds)];
     this.title(display.verb, display.subject, notes.filter(Boolean).join(" · "));
     // The head cuts a long subject short, and a refused edit has both a diff and a reason.

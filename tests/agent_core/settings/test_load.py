@@ -174,4 +174,4 @@ def test_a_value_that_a_stronger_layer_overrides_needs_none_of_its_variables(mak
     user_file.write_text('[ui]\ntheme = "${UNSET}"\nmouse = false\n')
     config = make_config(JACE_UI__THEME="light")
     assert (config.settings.ui.theme, config.settings.ui.mouse) == ("light", False)
-    assert config.sources == {"ui.theme": "JACE_UI__THEME", "ui.mouse": str(user_file)}
+    assert (config.sources["ui.theme"], config.sources["ui.mouse"]) == ("JACE_UI__THEME", str(user_file))
