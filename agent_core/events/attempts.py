@@ -83,10 +83,10 @@ def latest_round(before: Round | None, event: Event) -> Round | None:
             for attempt in before.attempts.values():
                 if attempt.name == event.agent_id:
                     attempt.bill += Bill.of(event)
-        case AttemptEnded() if before:
+        case AttemptEnded() if before and event.attempt in before.attempts:
             before.attempts[event.attempt].ended = event
         case TieBroken() if before:
             before.preferred = event
-        case AttemptKept() if before:
+        case AttemptKept() if before and event.attempt in before.attempts:
             before.kept = event.attempt
     return before

@@ -131,7 +131,8 @@ async def test_an_old_checkpoint_reaches_a_new_session(stored, server, make_agen
 
 
 @pytest.mark.parametrize("log", LOGS, ids=lambda log: log.parent.name)
-async def test_an_old_session_loses_no_field_and_goes_on(stored, server, make_agent, log):
+async def test_an_old_session_loses_no_field_and_goes_on(home, project, server, make_agent, log):
+    move(log.parents[2], home / ".jace", PROJECT, project)
     for line in log.read_bytes().splitlines():
         assert holds(json.loads(encode(codec.decode(line))), json.loads(line)), line
     server.default = "Going on."

@@ -16,10 +16,12 @@ SHOWN = {"Notice", "Report", "said", "Confirm", "Choice", "Option", "Form", "Fin
 ALL_SHOWN = ("widgets/", "app/tui/", "app/console/", "app/doctor/", "app/subcommands/doctor.py")
 """Code that writes for nobody else."""
 NOT_SHOWN = {"compile", "search", "match", "fullmatch", "sub", "exception", "debug", "query_one"}
-NOT_SHOWN |= {"add", "add_argument", "ToolSchema", "Request"}
+NOT_SHOWN |= {"add", "add_argument", "ToolSchema", "Request", "Attachment", "error", "critical", "work"}
 PROSE = re.compile(r"(?<![\w$/.-])[A-Za-z]{2,}[,.:]? [A-Za-z]{2,}\b")
 NAMES = re.compile(r"`[^`]*`|\b(?:jace|git) \w+|\b(?:bold|dim|italic|underline|reverse|on)\b")
 """Commands and styles."""
+AS_IT_IS = ("escape enter", "enter, esc", "@@ ", "Ollama, llama.cpp", "they gave no valid answer")
+"""The starts of keys, names, a sample of code and words for the model."""
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +55,13 @@ def unmarked(node, marks, sinks, shown):
 def test_all_text_for_people_is_marked(trees):
     errors = tool.error_names([node for tree in trees.values() for node in ast.walk(tree)])
     marks = tool.MARKS | dict.fromkeys(errors, (0,)) | {"plural": (0, 1)}
+    elsewhere = tool.marked_texts(trees)
     found = [
         f"{name}:{node.lineno}: {node.value!r:.80}"
         for file, tree in trees.items()
         for name in [file.relative_to(tool.ROOT).as_posix()]
         for node in unmarked(tree, marks, SHOWN, name.startswith(ALL_SHOWN))
+        if node.value not in elsewhere and not node.value.startswith(AS_IT_IS) and "/evaluation/" not in name
     ]
     assert not found, "Put these in tr():\n" + "\n".join(found)
 

@@ -75,21 +75,22 @@ def durable_kinds():
     return [kind for kind in kinds[1:] if kind.durable and kind.__module__.startswith("jace.")]
 
 
-def _sample(kind):
-    """A value with something in every field."""
+def _sample(kind, within=()):
+    """A value with something in every field. A record inside one of its own kind has only its required fields."""
     match kind:
         case inspect.StructType():
-            return kind.cls(**{field.name: _sample(field.type) for field in kind.fields})
+            fields = [field for field in kind.fields if field.required or kind.cls not in within]
+            return kind.cls(**{field.name: _sample(field.type, (*within, kind.cls)) for field in fields})
         case inspect.UnionType():
-            return _sample(kind.types[0])
+            return _sample(kind.types[0], within)
         case inspect.LiteralType():
             return kind.values[0]
         case inspect.VarTupleType() | inspect.ListType():
-            return (_sample(kind.item_type),)
+            return (_sample(kind.item_type, within),)
         case inspect.TupleType():
-            return tuple(map(_sample, kind.item_types))
+            return tuple(_sample(each, within) for each in kind.item_types)
         case inspect.DictType():
-            return {_sample(kind.key_type): _sample(kind.value_type)}
+            return {_sample(kind.key_type): _sample(kind.value_type, within)}
     plain = {inspect.IntType: 1, inspect.FloatType: 1.5, inspect.BoolType: True, inspect.BytesType: b"x"}
     return plain.get(type(kind), "x")
 
@@ -139,6 +140,7 @@ def record(name):
         asyncio.run(_use(project, server))
         for lock in list(home.rglob("*lock")):
             lock.unlink()
+        (home / ".jace/state/projects.json").unlink()  # It knows the folder by its inode, which no copy has.
         shutil.rmtree(FIXTURES / name, ignore_errors=True)
         move(home / ".jace", FIXTURES / name, project, PROJECT)
 
