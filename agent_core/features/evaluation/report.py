@@ -16,6 +16,7 @@ from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import count, duration, money, revealed, tokens
+from jace.agent_core.text.language import tr
 
 _Z = 1.96
 _COLUMNS = ("Model", "Solved", "95% interval", "Steps", "Tokens", "Cost", "Time", "Cost a solve")
@@ -64,7 +65,7 @@ def table(results: Sequence[Result]) -> str:
             )
         )
     return report_text(
-        Report(columns=_COLUMNS, rows=tuple(rows), text="Steps, tokens, cost and time are averages for a task.")
+        Report(columns=_COLUMNS, rows=tuple(rows), text=tr("Steps, tokens, cost and time are averages for a task."))
     )
 
 

@@ -82,7 +82,9 @@ class Job:
         for command in dict.fromkeys(filter(None, [self.task.check, *others])):
             context = self.runner.context(self.agent_id)
             if command in self.agents.approved:
-                context.policy = context.policy.advised("allow", "The user approved it with the plan.", by="user")
+                context.policy = context.policy.advised(
+                    "allow", Message("The user approved it with the plan."), by="user"
+                )
             self.check_output = await run_check(command, self.runner, context, seconds)
         if self.task.check:
             self.agents.passed.append(self.task.check)
