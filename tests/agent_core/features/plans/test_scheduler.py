@@ -124,7 +124,7 @@ def test_a_link_from_a_task_to_its_dependant_is_named_as_a_cycle(tasks, pick):
         later, earlier = links[pick % len(links)]
         looped = [Task(id=t.id, title="t", depends_on=t.depends_on + (later,) * (t.id == earlier)) for t in tasks]
         (fault,) = graph.faults(looped)
-        assert f"{earlier} -> {later}" in fault
+        assert f"{earlier} -> {later}" in str(fault)
 
 
 async def test_with_too_few_places_the_longest_chain_starts_first():
