@@ -81,4 +81,4 @@ def test_a_background_task_that_gives_up_has_failed(make_config, server):
     server.script("**FAILED:** no database", result("failed"))
     Worker(make_config()).drain()
     ended = Queue(make_config()).get("b1")
-    assert (ended.state, ended.news(1000).count("no database")) == ("failed", 1)
+    assert (ended.state, str(ended.news(1000)).count("no database")) == ("failed", 1)
