@@ -223,7 +223,7 @@ def test_a_failure_is_told_and_a_project_that_is_gone_stops_no_other_task(make_c
     shutil.rmtree(project)
     Worker(config).drain()
     first, second = queue.listed()
-    assert ("Insufficient Balance" in str(first.news(100)), "is gone" in second.news(100)) == (True, True)
+    assert ("Insufficient Balance" in str(first.news(100)), "is gone" in str(second.news(100))) == (True, True)
 
 
 def test_a_worker_without_a_model_leaves_the_task(make_config, queue):
