@@ -115,7 +115,7 @@ class Updates:
                 if reply.reasoning and not self._streamed:
                     yield schema.AgentThoughtChunk(content=block(reply.reasoning))
                 if reply.text and not self._streamed:
-                    yield schema.AgentMessageChunk(content=block(reply.text))
+                    yield schema.AgentMessageChunk(content=block(event.local_text or reply.text))
                 self._streamed = self._texted = False
             case ev.CommandRan():
                 yield aside(report_text(event.report))
