@@ -115,7 +115,7 @@ async def test_a_misspelt_answer_is_an_error_and_leaves_the_question_open(server
     async with Agent(project, answers="ask") as agent:
         async for event in agent.stream("go"):
             if isinstance(event, events.QuestionAsked):
-                with pytest.raises(JaceError, match="yes, always, no"):
+                with pytest.raises(JaceError, match="yes, always, sandbox, no"):
                     agent.answer(event.id, Answer(choice="approve"))
                 agent.answer(event.id, Answer(choice="yes"))
 

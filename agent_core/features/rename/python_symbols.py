@@ -333,7 +333,7 @@ class Symbols:
         kinds, others = {_sort(each) for each in renamed}, set(self._at.values()).difference(renamed)
 
         def places(occurrences: Iterable[Occurrence]) -> list[Place]:
-            return [each.place for each in occurrences]
+            return sorted(each.place for each in occurrences)
 
         return {
             "unknown": places(each for each in others & self._unknown if _may_join(each, kinds)),

@@ -49,7 +49,7 @@ async def test_copy_does_not_claim_what_it_cannot_know(agent, install, monkeypat
     install("xsel", code=1)
     outcome = await WiredSession(agent).command("/copy")
     assert outcome.report.failed
-    assert "Nothing was copied: xclip, xsel failed" in outcome.report.text
+    assert "Nothing was copied: xclip and xsel failed" in outcome.report.text
     buffer = install("tmux")
     monkeypatch.setenv("TMUX", "made-up")
     assert "only if the terminal allows" in (await WiredSession(agent).command("/copy")).report.text
