@@ -56,7 +56,9 @@ class Terminal:
     def text(self):
         if self.screen.dirty:
             self.screen.dirty.clear()
-            self._text = "\n".join(line.rstrip() for line in self.screen.display)
+            # pyte's own `display` fails while half of a wide character is overwritten.
+            rows = (self.screen.buffer[y] for y in range(self.screen.lines))
+            self._text = "\n".join("".join(row[x].data for x in range(self.screen.columns)).rstrip() for row in rows)
         return self._text
 
     @property
