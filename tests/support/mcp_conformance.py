@@ -17,6 +17,9 @@ KEYS = {
     "client_secret": "clientSecret",
     "private_key_pem": "privateKey",
     "signing_algorithm": "algorithm",
+    "idp_token_endpoint": "idpEndpoint",
+    "idp_client_id": "idpClientId",
+    "idp_id_token": "idToken",
 }
 
 
@@ -28,6 +31,8 @@ def entry(url):
     oauth = {KEYS[name]: value for name, value in given.items() if name in KEYS}
     if "client-credentials" in scenario:
         oauth["grant"] = "client_credentials"
+    if "cross-app" in scenario:
+        oauth["grant"] = "cross_app"
     if "cimd" in scenario:
         oauth |= {"clientMetadataUrl": "https://conformance-test.local/client-metadata.json", "callbackPort": 0}
     return {"url": url, "oauth": oauth}

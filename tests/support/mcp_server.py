@@ -33,8 +33,11 @@ def send(**message):
 
 
 def paged(key, items, params):
-    start = int(params.get("cursor") or 0)
-    return {key: items[start : start + 2]} | ({"nextCursor": str(start + 2)} if items[start + 2 :] else {})
+    """Two items a page. `cursors` names the pages, and `end` is the cursor on the last one."""
+    cursors = [None, *OPTIONS.get("cursors", map(str, range(len(items))))]
+    page = cursors.index(params.get("cursor")) if params.get("cursor") in cursors else 0
+    following = cursors[page + 1] if items[page * 2 + 2 :] else OPTIONS.get("end")
+    return {key: items[page * 2 : page * 2 + 2]} | ({} if following is None else {"nextCursor": following})
 
 
 def call(name, arguments):

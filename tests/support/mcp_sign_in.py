@@ -1,6 +1,7 @@
 """An authorisation server for support/mcp_shop.py, and a user who signs in there."""
 
 import asyncio
+import re
 import urllib.request
 from urllib.parse import urlencode
 
@@ -40,8 +41,18 @@ def authorize(request):
 
 
 async def token(request):
-    assert b"code=c0de" in await request.body()
+    assert re.search(b"code=c0de|assertion=for-the-shop", await request.body())
     return JSONResponse({"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600})
+
+
+async def identity_provider(request):
+    """Answers as the ID token says."""
+    id_token = (await request.form())["subject_token"]
+    if id_token == "expired9Zq4Xw7Lk2":
+        return JSONResponse({"error": "invalid_grant", "error_description": f"{id_token} is too old."}, 400)
+    kind = "id-jag" if id_token == "current9Zq4Xw7Lk2" else "access_token"
+    issued = {"access_token": "for-the-shop", "issued_token_type": f"urn:ietf:params:oauth:token-type:{kind}"}
+    return JSONResponse(issued)
 
 
 SIGN_IN = Starlette(
@@ -51,6 +62,7 @@ SIGN_IN = Starlette(
         Route("/registration", register, methods=["POST"]),
         Route("/authorization", authorize),
         Route("/token", token, methods=["POST"]),
+        Route("/idp", identity_provider, methods=["POST"]),
         Route("/mcp", lambda _: Response(None, 401, {"WWW-Authenticate": "Bearer"}), methods=["GET", "POST"]),
     ]
 )

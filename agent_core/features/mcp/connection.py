@@ -175,8 +175,11 @@ class Connection:
         try:
             for _ in range(_MOST_PAGES):
                 page = await ask(cursor=cursors[-1])
-                items += getattr(page, field)
-                if not page.next_cursor or page.next_cursor in cursors:
+                listed = getattr(page, field)
+                if cursors[-1] == "" and listed and listed == items[: len(listed)]:
+                    break  # This server ends its lists with an empty cursor, and has started over.
+                items += listed
+                if page.next_cursor is None or page.next_cursor in cursors:
                     break
                 cursors.append(page.next_cursor)
         except (MCPError, ValueError) as error:

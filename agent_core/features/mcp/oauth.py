@@ -8,6 +8,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -17,7 +18,7 @@ import jwt
 import msgspec
 from mcp.client import oauth
 
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.data import Data
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.mcp.log import CannotStart, in_words
@@ -26,6 +27,7 @@ from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.proxies import AsyncTransport
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
+from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, tr
 
 if TYPE_CHECKING:
@@ -39,6 +41,15 @@ class StoredSignIn(Data, frozen=True, kw_only=True):
     value: str
     """The SDK's own JSON, which has a version of its own."""
     expires: float | None = None
+
+
+class _Exchanged(msgspec.Struct, frozen=True):
+    """An identity provider's answer to a token exchange (RFC 8693)."""
+
+    access_token: str | None = None
+    issued_token_type: str | None = None
+    error: str | None = None
+    error_description: str | None = None
 
 
 class SignIns:
@@ -88,11 +99,16 @@ def _client() -> httpx2.AsyncClient:
     return httpx2.AsyncClient(transport=AsyncTransport())
 
 
+def _is_private(url: str) -> bool:
+    """Whether what is sent there is encrypted, or stays on this machine."""
+    local = is_loopback(url) and host_of(url) not in ("0.0.0.0", "::")  # The SDK refuses those two.
+    return local or urlsplit(url).scheme == "https"
+
+
 async def authorisation(server: Server) -> oauth.UserAuth | None:
     """The OAuth flow for a server; `None` if it has a token of its own, or one would travel unencrypted."""
     entry, store = server.entry, SignIns(server.runner.config)
-    local = is_loopback(entry.url) and host_of(entry.url) not in ("0.0.0.0", "::")  # The SDK refuses those two.
-    if "authorization" in map(str.lower, entry.headers) or not (local or urlsplit(entry.url).scheme == "https"):
+    if "authorization" in map(str.lower, entry.headers) or not _is_private(entry.url):
         return None
     # The SDK would take a damaged or newer file for an outage, and keep trying.
     await asyncio.to_thread(store.read)
@@ -121,6 +137,8 @@ async def sign_out(server: Server) -> None:
 
 async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSettings:
     settings: dict[str, Any] = {"scopes": written["scopes"].split() if "scopes" in written else None}
+    if grant := _grant(written):
+        settings |= {"grant": grant, "scopes": settings["scopes"] or []}
     if port := written.get("callbackPort"):
         settings |= {"redirect_uri": f"http://localhost:{port}/callback", "allow_fixed_redirect_uri": True}
     if client_id := written.get("clientId"):
@@ -133,9 +151,67 @@ async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSetting
             client_secret=written.get("clientSecret"),
             assertion_provider=partial(_assertion, client_id, key, written.get("algorithm", "RS256")) if key else None,
         )
-    if written.get("grant") == "client_credentials":
-        settings |= {"grant": oauth.client_credentials, "scopes": settings["scopes"] or []}
     return oauth.ServerSettings(**settings)
+
+
+def _grant(written: Mapping[str, str]) -> oauth.Grant | None:
+    """The way to get a token without a person, if the entry names one."""
+    match written.get("grant") or "authorization_code":
+        case "authorization_code":
+            return None
+        case "client_credentials":
+            _require(written, "clientId")
+            return oauth.client_credentials
+        case "cross_app":
+            _require(written, "clientId", "idpEndpoint", "idToken")
+            if not _is_private(written["idpEndpoint"]):
+                raise SettingsError('Its "idpEndpoint" must start with https://, since the ID token is sent there.')
+            return oauth.jwt_bearer(partial(_exchange_id_token, written))
+        case other:
+            raise SettingsError(
+                'It has the grant "{grant}". The grants are authorization_code, client_credentials and cross_app.',
+                grant=one_line(other, 40),
+            )
+
+
+def _require(written: Mapping[str, str], *keys: str) -> None:
+    if missing := [key for key in keys if not written.get(key)]:
+        raise SettingsError(
+            'The grant {grant} needs {keys} in "oauth".', grant=written["grant"], keys=", ".join(missing)
+        )
+
+
+async def _exchange_id_token(written: Mapping[str, str], context: oauth.GrantContext) -> str:
+    """Trade the user's ID token at their identity provider for an assertion that only this server's issuer takes."""
+    form = {
+        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+        "requested_token_type": "urn:ietf:params:oauth:token-type:id-jag",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:id_token",
+        "subject_token": written["idToken"],
+        "audience": context.issuer,
+        "resource": context.resource,
+        "scope": " ".join(context.scopes),
+        "client_id": written.get("idpClientId"),
+        "client_secret": written.get("idpClientSecret"),
+    }
+    try:
+        async with await asyncio.to_thread(_client) as http:
+            sent = {name: value for name, value in form.items() if value}
+            response = await http.post(written["idpEndpoint"], data=sent, timeout=30)
+        if response.is_server_error or response.status_code == 429:
+            response.raise_for_status()
+    except httpx2.HTTPError as error:
+        raise oauth.OAuthUnavailableError("The identity provider is unavailable") from error
+    answer = _Exchanged()
+    with suppress(msgspec.DecodeError):
+        answer = msgspec.json.decode(response.content, type=_Exchanged)
+    # A token of another type may be good for more than this server, so it is not passed on.
+    if not (answer.access_token and answer.issued_token_type == form["requested_token_type"]):
+        raise CannotStart(
+            'The identity provider gave no assertion for it: {why}. Check "idpEndpoint", and renew "idToken".',
+            why=one_line(answer.error_description or answer.error or f"HTTP {response.status_code}", 200).rstrip("."),
+        )
+    return answer.access_token
 
 
 async def _assertion(client_id: str, key: str, algorithm: str, audience: str) -> str:

@@ -30,10 +30,30 @@ class Content(Struct, frozen=True):
 async def tool_result(result: "types.CallToolResult", source: str, context: RunContext) -> ToolResult:
     content = await read_content(result.content, source, context)
     text = content.text
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        text = f"{json.dumps(result.structured_content, ensure_ascii=False)}\n{text}".strip()
+    if result.structured_content is not None and not await asyncio.to_thread(_content_repeats_data, result):
+        text = f"{text}\n{json.dumps(result.structured_content, ensure_ascii=False)}".lstrip("\n")
     text = cut(printable(text), room(context))
     return ToolResult(f"Error: {text}" if result.is_error else text, failed=result.is_error, images=content.images)
+
+
+def _content_repeats_data(result: "types.CallToolResult") -> bool:
+    """Whether the blocks hold all of the structured content, as the protocol advises but does not require."""
+    if not result.content:
+        return False
+    data = result.structured_content
+    texts = [block.text for block in result.content if block.type == "text"]
+    values = list(map(_parsed, texts))
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+    forms = [*texts, *values, *filter(None, [texts, values]), blocks]
+    # SDKs put a value that is no object under a single key, and give each item of a list a block.
+    return data in forms or (isinstance(data, dict) and len(data) == 1 and next(iter(data.values())) in forms)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def room(context: RunContext) -> int:

@@ -1,5 +1,7 @@
 """Signing in to a server with OAuth, from the command to the next session."""
 
+import pytest
+
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.features.mcp.doctor import findings as check_servers
 from support.mcp_setup import called, servers
@@ -49,3 +51,36 @@ async def test_sign_ins_of_a_newer_jace_stop_the_server_at_once_and_stay(with_se
         assert "Upgrade Jace" in notices(agent) and "started again" not in notices(agent)
         assert "Upgrade Jace" in (await run_command(agent, "/mcp logout a")).report.text
     assert (home / FILE).read_text() == newer
+
+
+def cross_app(port, **changes):
+    site = f"http://127.0.0.1:{port}"
+    oauth = {"grant": "cross_app", "clientId": "jace-1", "idpEndpoint": f"{site}/idp", "idToken": "current9Zq4Xw7Lk2"}
+    return {"url": f"{site}/mcp", "oauth": oauth | changes}
+
+
+async def test_an_id_token_signs_in_through_the_identity_provider(with_servers, server, home):
+    async with shop(for_strangers=SIGN_IN) as port:
+        agent = await with_servers(a=cross_app(port))
+        assert await called(agent, server, "mcp__a__grow") == "grown"
+        await agent.close()
+    assert "current9Zq4Xw7Lk2" not in (home / FILE).read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"idToken": "expired9Zq4Xw7Lk2"}, 'is too old. Check "idpEndpoint", and renew "idToken"'),
+        ({"idToken": "misread9Zq4Xw7Lk2"}, "gave no assertion"),
+        ({"idToken": "", "clientId": ""}, "needs clientId, idToken"),
+        ({"idpEndpoint": "idp/token"}, "must start with https://"),
+        ({"grant": "password"}, "The grants are"),
+    ],
+)
+async def test_a_grant_that_cannot_work_stops_the_server_and_says_why(with_servers, changes, told):
+    async with shop(for_strangers=SIGN_IN) as port:
+        agent = await with_servers(a=cross_app(port, **changes))
+        await servers(agent)["a"].settled()
+        assert told in notices(agent)
+        assert "9Zq4Xw7Lk2" not in notices(agent) and "started again" not in notices(agent)
+        await agent.close()

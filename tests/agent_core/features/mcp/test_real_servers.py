@@ -21,7 +21,7 @@ AUTH = """metadata-default metadata-var1 metadata-var2 metadata-var3 basic-cimd 
 scope-from-scopes-supported scope-omitted-when-undefined scope-step-up scope-retry-limit token-endpoint-auth-basic
 token-endpoint-auth-post token-endpoint-auth-none pre-registration
 2025-03-26-oauth-endpoint-fallback resource-mismatch offline-access-scope offline-access-not-supported
-client-credentials-jwt client-credentials-basic"""
+client-credentials-jwt client-credentials-basic cross-app-access-complete-flow"""
 SCENARIOS = ["initialize", "tools_call", "elicitation-sep1034-client-defaults", "sse-retry"]
 SCENARIOS += [f"auth/{name}" for name in AUTH.split()]
 

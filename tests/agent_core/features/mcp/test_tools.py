@@ -29,6 +29,28 @@ async def test_tools_of_every_page_are_in_the_first_request_and_stay(with_server
     assert "MCP server" not in said(server.requests[-1])
 
 
+@pytest.mark.parametrize("paging", [{"cursors": ["", "last"]}, {"end": ""}])
+async def test_an_empty_cursor_leads_to_the_next_page_or_ends_a_list_that_starts_over(with_servers, server, paging):
+    await called(await with_servers(a=scripted(tools=MANY[:5], **paging)), server, "mcp__a__tool_4")
+    assert list(offered(server.requests[0])) == [f"mcp__a__tool_{number}" for number in range(5)]
+
+
+async def test_structured_content_is_added_unless_the_text_repeats_it(with_servers, server):
+    agent = await with_servers(a=scripted())
+
+    def gives(data, *texts):
+        content = [{"type": "text", "text": text} for text in texts]
+        return called(agent, server, result={"content": content, "structuredContent": data})
+
+    assert await gives({"a": 1, "b": 2}, "Found 12") == 'Found 12\n{"a": 1, "b": 2}'
+    assert await gives({"rows": []}, "Done") == 'Done\n{"rows": []}'
+    assert await gives({"a": 1, "b": "é"}, "Found", '{"b":"\\u00e9","a":1}') == 'Found\n{"b":"\\u00e9","a":1}'
+    assert await gives({"result": "42"}, "42") == "42"
+    assert await gives({"result": [{"id": 1}, {"id": 2}]}, '{"id":1}', '{"id":2}') == '{"id":1}\n{"id":2}'
+    sound = [{"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}]
+    assert "AAAA" not in await called(agent, server, result={"content": sound, "structuredContent": {"content": sound}})
+
+
 @pytest.mark.parametrize(
     ("flags", "runs"),
     [
