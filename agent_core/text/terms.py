@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
 
-from Stemmer import Stemmer
+import snowballstemmer
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
 WORD = re.compile(rf"[{_CJK}]+|[^\W{_CJK}]+")
@@ -15,11 +15,10 @@ _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 """The same for text that is all ASCII, and far quicker."""
 is_cjk = re.compile(rf"[{_CJK}]").match
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_stemmer = Stemmer("english", 0)
 
 
 def stem(word: str) -> str:
-    return str(_stemmer.stemWord(word))
+    return str(snowballstemmer.stemmer("english").stemWord(word))  # One stemmer cannot serve two threads.
 
 
 def term(text: str) -> int:

@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from Stemmer import Stemmer
+import snowballstemmer
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.settings.atomic import LOCK_SECONDS, make_private_folder
@@ -60,7 +60,7 @@ _CANDIDATES = 60
 
 def terms(text: str) -> list[str]:
     """A text's search terms, each once, stemmed. Chinese has no spaces, so any two neighbours may be a word."""
-    stem = Stemmer("english", 0).stemWord  # One stemmer cannot serve two threads.
+    stem = snowballstemmer.stemmer("english").stemWord  # One stemmer cannot serve two threads.
     found: list[str] = []
     for run in dict.fromkeys(re.findall(r"[^\W_]+", _IGNORED_CHINESE.sub(" ", folded(text)))):
         for is_cjk, letters in groupby(run, key=lambda letter: letter >= _FIRST_CJK):
