@@ -19,7 +19,6 @@ from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import choices, resolve
 from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.core_tables import Effort
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import money, tokens
@@ -144,11 +143,7 @@ async def thinking(agent: Agent, level: str) -> Outcome:
         )
         if not (level := await picked(agent, "thinking", tr("Thinking level"), options, _effort(agent))):
             return Outcome()
-    level = _SYNONYMS.get(level.lower(), level.lower())
-    if level not in LEVELS:
-        raise JaceError(
-            "There is no thinking level {level!r}. Use one of: {names}.", level=level[:40], names=", ".join(LEVELS)
-        )
+    level = _level(level)
     name = agent.endpoint.name if agent.endpoint else ""
     table = agent.config.settings.models.get(name)
     key: Key = ("models", name, "thinking") if table and table.thinking != "auto" else ("thinking",)
@@ -157,16 +152,27 @@ async def thinking(agent: Agent, level: str) -> Outcome:
         caveat = overridden(agent.config, key, marked("At the next start"))
     except (JaceError, OSError) as error:
         caveat = tr("It holds for this run only. {error}", error=error)
-    if caveat:
-        settings = agent.config.settings
-        own = {name: table.model_copy(update={"thinking": level})} if table else {}
-        settings = settings.model_copy(update={"thinking": level, "models": settings.models | own})
-        agent.configure(replace(agent.config, settings=settings))
+    _hold(agent, level if caveat else "")
     return said(f"{_thinking_state(agent)} {caveat}".strip())
 
 
+def _level(word: str) -> str:
+    if (level := _SYNONYMS.get(word.lower(), word.lower())) not in LEVELS:
+        raise JaceError(
+            "There is no thinking level {level!r}. Use one of: {names}.", level=level[:40], names=", ".join(LEVELS)
+        )
+    return level
+
+
+def _hold(agent: Agent, level: str) -> None:
+    """Think at this level for the rest of the run, whatever the settings say. With none, they decide again."""
+    if level != agent.model.effort:
+        agent.model.effort = level
+        agent.configure(agent.config)
+
+
 def _effort(agent: Agent) -> str:
-    return agent.endpoint.effort if agent.endpoint else agent.config.settings.thinking
+    return agent.endpoint.effort if agent.endpoint else agent.model.effort or agent.config.settings.thinking
 
 
 def _thinking_state(agent: Agent) -> str:
@@ -187,7 +193,7 @@ async def model_choices(agent: Agent) -> dict[str, Any]:
     """The names of the `models` that are set up, the current one first, and the `thinking` level."""
     current = [agent.endpoint.name] if agent.endpoint else []
     others = (each.name for each in await asyncio.to_thread(choices, agent.config))
-    return {"models": list(dict.fromkeys([*current, *others])), "thinking": agent.config.settings.thinking}
+    return {"models": list(dict.fromkeys([*current, *others])), "thinking": _effort(agent)}
 
 
 async def use_model(agent: Agent, name: str, save: bool) -> None:
@@ -198,8 +204,11 @@ async def use_model(agent: Agent, name: str, save: bool) -> None:
         agent.configure(agent.config if agent.endpoint else await asyncio.to_thread(load, agent.config.origin), name)
 
 
-async def use_thinking(agent: Agent, level: Effort) -> None:
-    await thinking(agent, level)
+async def use_thinking(agent: Agent, level: str, save: bool = True) -> None:
+    if save:
+        await thinking(agent, level)
+    else:
+        _hold(agent, _level(level))
 
 
 QUERIES = (model_choices, use_model, use_thinking)

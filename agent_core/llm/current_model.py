@@ -249,6 +249,8 @@ class CurrentModel(FallbackChain):
 
     def __init__(self, read_blob: Callable[[str], bytes], tell: Tell = lambda _: None) -> None:
         super().__init__(Clients(read_blob, tell))
+        self.effort = ""
+        """A thinking level for the main model that outranks the settings', from the next `choose` on."""
         self._picked = ""
         self._configured = ""
 
@@ -257,13 +259,14 @@ class CurrentModel(FallbackChain):
 
         A model picked by `name` stays through later changes of the settings, until they name another.
         """
-        endpoint = resolve(config, name) if name else None
+        main = _thinking_at(config, self.effort) if self.effort else config
+        endpoint = resolve(main, name) if name else None
         picked = name or (self._picked if config.settings.model == self._configured else "")
         if picked and not endpoint:
             with suppress(SettingsError):
-                endpoint = resolve(config, picked)
+                endpoint = resolve(main, picked)
         try:
-            endpoint = endpoint or resolve(config)
+            endpoint = endpoint or resolve(main)
         except NoModel as error:
             self.problem = Message.of(error)
         self._picked, self._configured = picked, config.settings.model
@@ -295,3 +298,9 @@ class CurrentModel(FallbackChain):
                         error=error,
                     )
                 )
+
+
+def _thinking_at(config: Config, effort: str) -> Config:
+    level = {"thinking": effort}
+    models = {name: table.model_copy(update=level) for name, table in config.settings.models.items()}
+    return replace(config, settings=config.settings.model_copy(update={**level, "models": models}))

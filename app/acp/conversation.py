@@ -12,13 +12,14 @@ from acp import schema
 from msgspec.structs import replace
 
 from jace.agent_core import events as ev
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import JaceError, SessionClosed
 from jace.agent_core.events.client import Batch, CommandInfo, State, half_width, is_command, joined
 from jace.agent_core.session import Session
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text.language import tr
 from jace.app.acp.calls import Calls, CallUpdate
+from jace.app.acp.options import Option, options_of, select
 from jace.app.acp.prompts import Block, Prompt
 from jace.app.acp.questions import NOBODY, Questions
 from jace.app.acp.updates import Update, Updates, aside
@@ -27,6 +28,8 @@ from jace.app.follower import Follower
 log = logging.getLogger(__name__)
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
+
+_Offer = schema.AvailableCommandsUpdate | schema.ConfigOptionUpdate
 
 _STOP_REASONS: dict[str, StopReason] = {
     "steps": "max_turn_requests",
@@ -48,6 +51,8 @@ class Conversation:
         self.session = session
         self.id = session_id
         self.root = Path(state.status.folder)
+        self.options: list[Option] = []
+        """The mode, model and thinking level, as the editor has them."""
         self._editor = editor
         self._calls = Calls(session, self.root)
         self._updates = Updates(state)
@@ -67,6 +72,7 @@ class Conversation:
         await self.session.query("keep_call_details", type(None))
         for entry in servers:
             await self.session.query("add_mcp_server", type(None), entry=entry)
+        self.options = await options_of(self.session)
         self._tasks.start(self._follow(told, at_once=resumed))
         self._tasks.start(self._greet())
         if resumed:
@@ -90,6 +96,10 @@ class Conversation:
             await self._follower.flush()
             await self._offer_commands()
 
+    async def set_option(self, option: str, value: str) -> None:
+        await select(self.session, option, value)
+        self.options = await options_of(self.session)
+
     def cancel(self) -> None:
         self._cancels += 1
         self._tasks.start(self.session.cancel())
@@ -98,6 +108,9 @@ class Conversation:
 
     async def _respond(self, blocks: Sequence[Block]) -> StopReason:
         session, cancels = self.session, self._cancels
+        if not (await session.state()).status.model:
+            # The editor may have had one set up since, in a process of its own.
+            await session.query("use_model", type(None), name="", save=False)
         await session.start(ask_trust=True)
         prompt = Prompt(session, self.root)
         await prompt.read(blocks)
@@ -165,6 +178,14 @@ class Conversation:
             elif isinstance(event, ev.QuestionAnswered) and (asking := self._asking.pop(event.id, None)):
                 asking.cancel()
                 await asyncio.wait([asking])
+        if any(isinstance(event, ev.StatusChanged) for event in batch.events):
+            await self._update_options()
+
+    async def _update_options(self) -> None:
+        with suppress(SessionClosed):
+            if (options := await options_of(self.session)) != self.options:
+                self.options = options
+                await self._send(schema.ConfigOptionUpdate(config_options=options))
 
     async def _ask(self, asked: ev.QuestionAsked) -> None:
         try:
@@ -189,6 +210,6 @@ class Conversation:
             self._commands = commands
             await self._send(schema.AvailableCommandsUpdate(available_commands=commands))
 
-    async def _send(self, *updates: Update | CallUpdate | schema.AvailableCommandsUpdate | None) -> None:
+    async def _send(self, *updates: Update | CallUpdate | _Offer | None) -> None:
         for update in filter(None, updates):
             await self._editor.session_update(self.id, update)

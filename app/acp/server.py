@@ -12,7 +12,7 @@ import acp
 from acp import RequestError, schema
 from msgspec.structs import replace
 
-from jace.agent_core.errors import JaceError, SessionBusy, SessionError
+from jace.agent_core.errors import JaceError, NoModel, SessionBusy, SessionError
 from jace.agent_core.policy.asking import Answers
 from jace.agent_core.session import Session
 from jace.agent_core.settings.config import Config, Origin
@@ -21,13 +21,13 @@ from jace.agent_core.storage.listing import list_sessions
 from jace.agent_core.storage.store import Store
 from jace.agent_core.text.language import tr
 from jace.app.acp.conversation import Conversation
+from jace.app.acp.options import modes_of, select
 from jace.app.acp.prompts import Block
 from jace.app.acp.stdio import Stdio
-from jace.app.acp.updates import modes_of, select_mode
 from jace.app.commands import terminal_commands
 from jace.app.signals import on_signals
 
-INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32602, -32603, -32002
+INVALID_PARAMS, INTERNAL_ERROR, AUTH_REQUIRED, NOT_FOUND = -32602, -32603, -32000, -32002
 
 McpServer = schema.McpServerStdio | schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer
 
@@ -61,10 +61,12 @@ class Server:
     ) -> schema.InitializeResponse:
         asking = client_capabilities.elicitation if client_capabilities else None
         self._has_forms = bool(asking and asking.form)
+        has_terminal = client_capabilities and client_capabilities.auth and client_capabilities.auth.terminal
+        setup = schema.TerminalAuthMethod(id="setup", name=tr("Connect a model"), args=["--setup"])
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="jace", title="Jace", version=version("jace")),
-            auth_methods=[],
+            auth_methods=[setup] if has_terminal else [],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -79,16 +81,16 @@ class Server:
 
     async def new_session(self, cwd: str, **options: Any) -> schema.NewSessionResponse:
         conversation = await self._start(cwd, None, **options)
-        return schema.NewSessionResponse(session_id=conversation.id, modes=await modes_of(conversation.session))
+        return schema.NewSessionResponse(session_id=conversation.id, **await _pickers(conversation))
 
     async def load_session(self, cwd: str, session_id: str, **options: Any) -> schema.LoadSessionResponse:
         earlier = self._open.get(session_id)
         if earlier and not (await earlier.session.state()).turns:
-            return schema.LoadSessionResponse(modes=await modes_of(earlier.session))  # It is not on disk yet.
+            return schema.LoadSessionResponse(**await _pickers(earlier))  # It is not on disk yet.
         if earlier and self._project(earlier.root) == self._project(_folder(cwd)):
             await self.close_session(session_id)
         conversation = await self._start(cwd, session_id, **options)
-        return schema.LoadSessionResponse(modes=await modes_of(conversation.session))
+        return schema.LoadSessionResponse(**await _pickers(conversation))
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _as_protocol_errors():
@@ -113,8 +115,16 @@ class Server:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
         with _as_protocol_errors(INVALID_PARAMS):
-            await select_mode(self._find(session_id).session, mode_id)
+            await select(self._find(session_id).session, "mode", mode_id)
         return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        conversation = self._find(session_id)
+        with _as_protocol_errors(INVALID_PARAMS):
+            await conversation.set_option(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=conversation.options)
 
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         with _as_protocol_errors():
@@ -170,6 +180,10 @@ class Server:
         return conversation
 
 
+async def _pickers(conversation: Conversation) -> dict[str, Any]:
+    return {"modes": await modes_of(conversation.session), "config_options": conversation.options}
+
+
 def _folder(cwd: str) -> Path:
     with contextlib.suppress(OSError, ValueError):
         if Path(cwd).is_absolute() and Path(cwd).is_dir():
@@ -198,6 +212,8 @@ def _as_protocol_errors(code: int = INTERNAL_ERROR) -> Iterator[None]:
     """Raise a `JaceError` as the protocol's error, with the cause in its message, which is what editors show."""
     try:
         yield
+    except NoModel as error:
+        raise RequestError(AUTH_REQUIRED, error.local) from None
     except JaceError as error:
         missing = isinstance(error, SessionError) and not isinstance(error, SessionBusy)
         raise RequestError(NOT_FOUND if missing else code, error.local) from None

@@ -1,4 +1,4 @@
-"""Turns a conversation's events into the protocol's updates, all but those of tool calls, and lists its modes."""
+"""Turns a conversation's events into the protocol's updates, all but those of tool calls."""
 
 import base64
 import contextlib
@@ -9,24 +9,17 @@ from typing import Literal
 from acp import schema
 
 from jace.agent_core import events as ev
-from jace.agent_core.commands.permissions import MODES
-from jace.agent_core.errors import JaceError
 from jace.agent_core.events.board import Boards, Node
 from jace.agent_core.events.client import State
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.plain_text import progress_line, report_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
-from jace.agent_core.session import Session
 from jace.agent_core.storage.blobs import Blobs
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import tr
 from jace.app.acp.calls import block, fenced
+from jace.app.acp.options import current_mode
 
-_PLANNING = {
-    "plan": marked("Each message gets a plan, which you review before it runs."),
-    "team": marked("As plan, and a reviewer checks the work on each task."),
-}
-_ALL = dict([*MODES.items(), *_PLANNING.items()])
 Update = (
     schema.UserMessageChunk
     | schema.AgentMessageChunk
@@ -35,24 +28,6 @@ Update = (
     | schema.CurrentModeUpdate
     | schema.UsageUpdate
 )
-
-
-def current_mode(status: ev.StatusChanged) -> str:
-    return status.mode if status.mode in _PLANNING else status.permissions
-
-
-async def modes_of(session: Session) -> schema.SessionModeState:
-    modes = [schema.SessionMode(id=name, name=name.capitalize(), description=tr(text)) for name, text in _ALL.items()]
-    return schema.SessionModeState(current_mode_id=current_mode((await session.state()).status), available_modes=modes)
-
-
-async def select_mode(session: Session, name: str) -> None:
-    if name in _PLANNING:
-        await session.query("set_mode", type(None), mode=name)
-    elif name in MODES:
-        await session.query("set_mode", type(None), mode="react", permissions=name)
-    else:
-        raise JaceError("There is no mode {name!r}. Choose one of {modes}.", name=name, modes=", ".join(_ALL))
 
 
 class Updates:

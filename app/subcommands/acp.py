@@ -11,10 +11,17 @@ FOR_PEOPLE = True
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--setup", action="store_true", help="connect a model in this terminal, and exit")
     flags.agent_flags(parser)
 
 
 def run(options: argparse.Namespace, config: Config) -> int:
+    if options.setup:
+        from jace.agent_core.session import Session
+        from jace.app.console.plain.run import run_setup
+
+        return run_setup(Session.create(config), config)
+
     from jace.app.acp.server import serve
 
     with serving(config):

@@ -34,6 +34,15 @@ def run_plain(session: SessionProtocol, config: Config) -> int:
     return asyncio.run(run())
 
 
+def run_setup(session: SessionProtocol, config: Config) -> int:
+    """Only connect a model. Returns 0 if there is one in the end."""
+
+    async def run() -> int:
+        return await Setup(session, config, await session.state()).run()
+
+    return asyncio.run(run())
+
+
 class Plain:
     def __init__(self, session: SessionProtocol, config: Config, state: State) -> None:
         self._conversation = Conversation(session, config, state, self)
@@ -119,6 +128,28 @@ class Plain:
             if not line.endswith("\\"):
                 break
         return "\n".join(parts) if parts else None
+
+
+class Setup(Plain):
+    """A plain session that ends with its set-up."""
+
+    async def run(self) -> int:
+        try:
+            return await self._conversation.run()
+        finally:
+            self._printer.line()
+
+    def interrupt(self) -> None:
+        self._conversation.leave(EXIT_CODES["cancelled"])
+
+    async def converse(self) -> None:
+        conversation = self._conversation
+        starts_by_itself = self.interactive and not conversation.state.status.model
+        await conversation.settle()
+        if not starts_by_itself:
+            conversation.take("/model setup")
+            await conversation.settle()
+        conversation.leave(0 if conversation.state.status.model else 1)
 
 
 class PlainDialogue:

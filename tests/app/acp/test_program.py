@@ -6,21 +6,24 @@ from contextlib import asynccontextmanager
 
 import acp
 import pytest
+from acp import RequestError, schema
 
 from support.commands import Sleepers, execute, needs_proc, until
 from support.editor import Editor
 from support.model_server import Say, call
 from support.runs import BIN, said
+from support.terminal import Terminal
+from support.tool_calls import lay_out
 
 
 @asynccontextmanager
-async def program(home):
+async def program(home, **hello):
     editor = Editor()
     async with acp.spawn_agent_process(editor, str(BIN / "jace"), "acp", env=dict(os.environ), cwd=home) as (
         conn,
         process,
     ):
-        editor.process, editor.hello = process, await conn.initialize(protocol_version=1)
+        editor.process, editor.hello = process, await conn.initialize(protocol_version=1, **hello)
         yield editor
 
 
@@ -33,7 +36,7 @@ async def test_an_edit_is_streamed_approved_as_a_diff_and_replayed_by_another_pr
     server.script(Say("I will edit it. ", "Let me think it over.", [edit]), "改好了。", "Yes.")
 
     async with program(home) as editor:
-        assert editor.hello.agent_capabilities.load_session
+        assert editor.hello.agent_capabilities.load_session and not editor.hello.auth_methods
         session = await editor.open(project)
         editor.presses = ["allow_once"]
         assert await editor.say("Translate it") == "end_turn"
@@ -90,3 +93,82 @@ def test_stdout_holds_only_replies_even_to_garbage_from_a_file(project, tmp_path
     assert {reply.get("error", {}).get("code") for reply in replies} == {-32700, -32600, -32601, None}
     assert [reply["result"]["protocolVersion"] for reply in replies if reply["id"] == 1] == [1]
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def values(options):
+    return {option.category: option.current_value for option in options}
+
+
+async def test_the_mode_model_and_thinking_level_are_picked_for_one_session(server, project, home):
+    settings = f"[platforms.here]\nbase_url = '{server.url}'\n[models.deep]\nplatform = 'here'\nid = 'glm-5.3'\n"
+    lay_out(home, {".jace/config.toml": settings})
+    server.script(Say(calls=[call("write_file", path="a", content="a")]), "Done.", "Hello.")
+    async with program(home) as editor:
+        new = await editor.jace.new_session(cwd=str(project), mcp_servers=[])
+        first, other = new.session_id, await editor.open(project)
+        assert values(new.config_options) == {"mode": "ask", "model": "scripted", "thought_level": "auto"}
+        assert [each.value for each in new.config_options[1].options] == ["scripted", "deep"]
+
+        def pick(option, value):
+            return editor.jace.set_config_option(session_id=first, config_id=option, value=value)
+
+        picked = {"mode": "edits", "thought_level": "low", "model": "deep"}
+        replies = [await pick(option, value) for option, value in picked.items()]
+        assert values(replies[-1].config_options) == picked
+        for option, value in [("mode", "wild"), ("model", "none"), ("thought_level", True), ("colour", "red")]:
+            with pytest.raises(RequestError, match=f"(?i){option if option == 'colour' else value}") as refusal:
+                await pick(option, value)
+            assert refusal.value.code == -32602
+        assert (home / ".jace/config.toml").read_text() == settings
+
+        await editor.say("/config set ui.answer_delay 0", session=first)
+        await editor.say("Write", session=first)
+        await editor.say("Hi", session=other)
+        await editor.say("/plan", session=first)
+        await editor.say("/thinking high", session=first)
+        await until(lambda: editor.got("config_option_update", session=first))
+
+    assert (project / "a").exists()
+    assert "answer_delay" in (home / ".jace/config.toml").read_text()
+    sent = [(request["model"], request.get("reasoning_effort")) for request in server.requests]
+    assert sent == [("glm-5.3", "low")] * 2 + [("scripted", None)]
+    told = editor.got("config_option_update", session=first)[-1]
+    assert values(told.config_options) == {"mode": "plan", "model": "deep", "thought_level": "high"}
+    assert not editor.got("config_option_update", session=other)
+
+
+async def test_without_a_model_the_editor_is_sent_to_a_set_up_in_its_terminal(server, project, home, monkeypatch):
+    for name in ("JACE_MODEL", "JACE_BASE_URL", "JACE_API_KEY"):
+        monkeypatch.delenv(name)
+    server.script("OK", "Hello.")
+    has_terminal = schema.ClientCapabilities(auth=schema.AuthCapabilities(terminal=True))
+    async with program(home, client_capabilities=has_terminal) as editor:
+        await editor.open(project)
+        with pytest.raises(RequestError, match="No model is set") as refusal:
+            await editor.say("Hi")
+        assert refusal.value.code == -32000
+
+        (method,) = editor.hello.auth_methods
+        command = [BIN / "jace", "acp", *method.args]
+        with Terminal(command, project) as terminal:
+            terminal.wait_for("Number or name")
+            terminal.send("\r")
+            assert terminal.wait_for_exit() == 1
+        with Terminal(command, project) as terminal:
+            lines = {
+                "Number or name": "2",
+                "Base URL": server.url,
+                "API key": "sk-typed-0123456789",
+                "1. scripted": "1",
+            }
+            for asked, typed in lines.items():
+                terminal.wait_for(asked)
+                terminal.send(f"{typed}\r")
+            terminal.wait_for("Context window")
+            terminal.submit("64k")
+            assert terminal.wait_for_exit() == 0
+            assert b"Connected to scripted" in terminal.output and b"sk-typed" not in terminal.output
+
+        assert (await editor.say("Hi"), editor.said()) == ("end_turn", "Hello.")
+    assert server.headers[-1]["authorization"] == "Bearer sk-typed-0123456789"
+    assert "scripted" in values(editor.got("config_option_update")[-1].config_options)["model"]
