@@ -88,7 +88,7 @@ class IgnoreRules:
             if rule and not rule.startswith("#"):
                 glob = Glob(rule.removeprefix("!").removesuffix("/"))
                 self._rules.append((glob, not rule.startswith("!"), rule.endswith("/")))
-        self._names = re.compile("|".join(glob.last for glob, _, _ in self._rules))
+        self._names = re.compile("|".join(glob.last for glob, _, _ in self._rules) or "(?!)")
 
     def ignores(self, parts: Sequence[str], folder: bool) -> bool | None:
         """Whether the path is ignored, or `None` if no line matches it."""

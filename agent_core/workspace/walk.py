@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -26,6 +26,8 @@ GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cac
 _SEARCH_SECONDS = 1.0
 _SUGGESTED = 3
 _JUDGED = 200
+_parsed = lru_cache(1024)(IgnoreRules)
+"""The same text gives the same object, so rules can be compared."""
 
 
 def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = lambda _: True) -> Iterator[Parts]:
@@ -104,7 +106,7 @@ def _leads_to_file(entry: os.DirEntry[str], boundary: Path) -> bool:
 def with_rules(rules: Rules, file: Path, depth: int) -> Rules:
     try:
         if file.is_file():
-            return ((depth, IgnoreRules(file.read_text("utf-8-sig", "surrogateescape"))), *rules)
+            return ((depth, _parsed(file.read_text("utf-8-sig", "surrogateescape"))), *rules)
     except OSError:
         pass
     return rules

@@ -27,9 +27,10 @@ from jace.agent_core.workspace import edit_journal
 from jace.agent_core.workspace.files import reserved
 
 if TYPE_CHECKING:
+    from jace.agent_core.features.undo.attribution import WatchedCall
     from jace.agent_core.features.undo.reach import Reach
     from jace.agent_core.features.undo.revert import Revert, Reverted, Review
-    from jace.agent_core.features.undo.tracker import Tracker, WatchedCall
+    from jace.agent_core.features.undo.tracker import Tracker
 
 OFF = marked("Snapshots are off (snapshots.enabled), so nothing was saved.")
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
@@ -207,7 +208,7 @@ class Undo(Feature):
 
     @contextlib.asynccontextmanager
     async def _recording(self, call: Call, reach: "Reach", context: RunContext) -> AsyncIterator[None]:
-        from jace.agent_core.features.undo.tracker import WatchedCall
+        from jace.agent_core.features.undo.attribution import WatchedCall
 
         action, worker = call.action, self.worker(context)
         edit = not action.command and bool(reach.written) and not any(map(os.path.isdir, reach.written))

@@ -64,19 +64,21 @@ class Snapshotter:
         self.added: tuple[Path, ...] = ()
         """The folders outside the project that the agents may write to."""
         self._ignored: Listing = {}
+        self._scanners: dict[object, Scanner] = {}
         self._too_large: dict[Path, str] = {}
         self._reasons: dict[str, str] = {}
-        self._store = store
+        self.store = store
         self._emit = emit
 
     def scanner(self, root: Path | None = None) -> Scanner:
         """A scanner for the project, or for an added folder. None goes into another, or into Jace's own folders."""
         config = self.config
         own = [config.home, *map(config.folder, type(config.settings.folders).model_fields)]
-        others = [self._store.root, *self.added] if root else []
-        return Scanner(
-            root or self._store.root, config.table(SnapshotSettings).exclude, [*map(Path.resolve, own), *others]
-        )
+        others = [self.store.root, *self.added] if root else []
+        key = root or self.store.root, config.table(SnapshotSettings).exclude, (*map(Path.resolve, own), *others)
+        if key not in self._scanners:
+            self._scanners[key] = Scanner(*key)
+        return self._scanners[key]
 
     @property
     def problem(self) -> Message:
@@ -89,6 +91,9 @@ class Snapshotter:
         if (detail := skipped.removeprefix(_UNREADABLE)) != skipped:
             return Message("it cannot be read ({strerror})", strerror=detail.removesuffix(")"))
         return Message.both(skipped, self._reasons.get(skipped) or tr(skipped))
+
+    def because(self, path: str | Message, skipped: str) -> Message:
+        return Message("{path}: {reason}", path=path, reason=self.reason(skipped))
 
     def _noted(self, reason: Message | JaceError) -> str:
         self._reasons[str(reason)] = reason.local
@@ -160,7 +165,7 @@ class Snapshotter:
         listing: Listing = {}
         room = self.config.table(SnapshotSettings).max_file_bytes
         for length, path in sorted(loose)[:_MOST_IGNORED]:
-            if (room := room - length) >= 0 and not is_secret_path(self._store.root / path):
+            if (room := room - length) >= 0 and not is_secret_path(self.store.root / path):
                 entry = snapshot[path]
                 if path not in self._ignored or self._ignored[path].stamp != entry.stamp:
                     self._ignored |= self.save(turn, {path: entry._replace(skipped="")})
@@ -173,12 +178,12 @@ class Snapshotter:
         for path, entry in listing.items():
             if not (entry.skipped or entry.is_folder):
                 try:
-                    data = content_of(self._store.root / path, entry.mode)
+                    data = content_of(self.store.root / path, entry.mode)
                 except OSError as error:
                     listing[path] = entry._replace(skipped=f"{_UNREADABLE}{error.strerror})")
                     continue
                 try:
-                    listing[path] = entry._replace(blob=self._store.keep(turn, data))
+                    listing[path] = entry._replace(blob=self.store.keep(turn, data))
                 except (JaceError, OSError) as error:
                     listing[path] = entry._replace(blob=blob_id(data), skipped=self._noted(not_saved(error)))
         return listing
@@ -186,10 +191,10 @@ class Snapshotter:
     def existing(self, paths: Iterable[str], file_bytes: int = 0) -> Listing:
         """Those of the paths that exist under exactly that name, with nothing saved."""
         listing: Listing = {}
-        spellings = Spellings(self._store.root)
+        spellings = Spellings(self.store.root)
         for path in paths:
             with contextlib.suppress(OSError, ValueError):
-                entry = entry_of(os.lstat(self._store.root / path), file_bytes)
+                entry = entry_of(os.lstat(self.store.root / path), file_bytes)
                 if spellings.of(path) == path:
                     listing[path] = entry
         return listing
@@ -210,11 +215,11 @@ class Snapshotter:
         listing = self._scan(None, budget, settings.max_bytes)
         for folder in self.added:
             listing |= self._scan_added(folder, budget, settings.max_bytes // 2 - _size(listing))
-        self._store.snapshot(turn, message, listing, began, budget)
+        self.store.snapshot(turn, message, listing, began, budget)
         return listing
 
     def _scan(self, added: Path | None, budget: Budget, room: int) -> Listing:
-        if self.config.origin.user_home.resolve().is_relative_to(added or self._store.root):
+        if self.config.origin.user_home.resolve().is_relative_to(added or self.store.root):
             raise TooLarge("the folder is or holds your home folder")
         listing = self.scanner(added).scan(budget)
         if _size(listing) > room:

@@ -45,10 +45,20 @@ class _Snapshot(Struct, frozen=True):
     began: int = 0
     files: Listing = field(default_factory=dict)
 
-    def holds(self, path: str, entry: Entry) -> bool:
+    def reuse(self, listing: Listing) -> tuple[Listing, Listing]:
+        """Fill in the ids of the listed files that are as they were. Returns those, and the files that must be read."""
+        same: Listing = {}
+        stale: Listing = {}
         # A file written again within one tick of the file system's clock keeps its stamp.
-        tick = 50_000_000 if entry.touched % 1_000_000_000 else 2_000_000_000
-        return path in self.files and self.files[path].stamp == entry.stamp and entry.touched + tick < self.began
+        coarse, fine = self.began - 2_000_000_000, self.began - 50_000_000
+        for path, entry in listing.items():
+            if entry.stamp and not entry.skipped:
+                old, touched = self.files.get(path), entry.touched
+                if old and old.stamp == entry.stamp and (touched < coarse or (touched < fine and touched % 10**9)):
+                    same[path] = listing[path] = old
+                else:
+                    stale[path] = entry
+        return same, stale
 
 
 class Store:
@@ -116,12 +126,16 @@ class Store:
         with self.lock():
             self.git.sweep()
             last = self._trusted()
-            onto = ""
             if turn != LATEST:
                 os.utime(self._turn_folder(turn))
-                onto = self.git.head(turn)
-            commit, tree = self.git.commit(turn, message, last.tree, self._changed(last, listing, budget), onto)
-            files = {path: entry for path, entry in listing.items() if entry.blob}
+            files, stale = last.reuse(listing)
+            commit, tree = last.commit, last.tree
+            if stale or len(files) < len(last.files) or last.branch != turn or not commit:
+                onto = "" if turn == LATEST else commit if last.branch == turn else self.git.head(turn)
+                commit, tree = self.git.commit(
+                    turn, message, tree, self._changed(last, files, stale, listing, budget), onto
+                )
+            files |= {path: listing[path] for path in stale if path in listing and listing[path].blob}
             self._last = _Snapshot(turn, commit, tree, began, files)
 
     def share(self) -> None:
@@ -138,6 +152,9 @@ class Store:
         else:
             self._open()
             replace(self.folder / f"{name}.note", json.dumps(note, default=_plain).encode())
+
+    def has_note(self, name: str) -> bool:
+        return (self.folder / f"{name}.note").exists()
 
     def read_note(self, name: str) -> dict[str, Any]:
         self.check()
@@ -177,13 +194,11 @@ class Store:
                 return _Snapshot(**{**note, "files": listing_from(note["files"])})
         return _Snapshot()
 
-    def _changed(self, last: _Snapshot, listing: Listing, budget: Budget) -> Iterator[File]:
-        wanted = {path: entry for path, entry in listing.items() if not (entry.skipped or entry.is_folder)}
-        yield from ((path, 0, None) for path in last.files.keys() - wanted.keys())
-        for path, entry in wanted.items():
-            if last.holds(path, entry):
-                listing[path] = last.files[path]
-                continue
+    def _changed(
+        self, last: _Snapshot, same: Listing, stale: Listing, listing: Listing, budget: Budget
+    ) -> Iterator[File]:
+        yield from ((path, 0, None) for path in last.files if path not in same and path not in stale)
+        for path, entry in stale.items():
             budget.check()
             data = None
             try:

@@ -1,7 +1,4 @@
-"""Attributes each change in the project to the call that made it. All of it runs on one worker thread.
-
-The file system does not tell who changed a file, so only what a call names is known to be its doing.
-"""
+"""Saves files before and after each call, and records what changed. All of it runs on one worker thread."""
 
 import contextlib
 import os
@@ -13,21 +10,17 @@ from threading import Event as Flag
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec import Struct, field
-from msgspec.structs import fields
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
-from jace.agent_core.events.changes import FileChange, FilesChanged
-from jace.agent_core.events.checks import CALLER
-from jace.agent_core.features.undo.contents import Contents
-from jace.agent_core.features.undo.reversal import is_shown
+from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.features.undo.attribution import WatchedCall, records, translated, with_unsaved
+from jace.agent_core.features.undo.journal import Journal, Unfinished
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter, not_saved
-from jace.agent_core.features.undo.store import LATEST, Store, listing_from, prune, store_folder
+from jace.agent_core.features.undo.store import LATEST, Store, prune, store_folder
 from jace.agent_core.features.undo.tree import (
     EXCLUDED,
-    IGNORED,
     OUTSIDE,
     REPOSITORY,
     SPECIAL,
@@ -50,90 +43,9 @@ if TYPE_CHECKING:
     from jace.agent_core.features.undo.reach import Reach
 
 _STATE = "state"
-_MOST_COUNTED = 500
-_MOST_NAMED = 100
 _MOST_IN_QUESTION = 5
 _BETWEEN_CHECKS_SECONDS = 1
 """A check that starts this soon after another's end needs no snapshot of its own to start from."""
-
-
-class WatchedCall(Struct):
-    """A call that may be changing files now."""
-
-    call_id: str
-    agent_id: str
-    turn: int
-    title: str
-    paths: list[str] = field(default_factory=list)
-    """The paths saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
-    at_risk: list[str] = field(default_factory=list)
-    """What a command may remove or overwrite. It is saved in full, with what is ignored or large in it."""
-    unsaved: dict[str, str] = field(default_factory=dict)
-    """By path, why something that a command writes must not be saved."""
-    excluded: list[str] = field(default_factory=list)
-    """Those of `unsaved` that it may remove or overwrite."""
-    edit: bool = False
-    """Whether it is an edit, which changes `paths` and nothing else."""
-    before: Listing = field(default_factory=dict)
-    """For an edit, its paths as they were."""
-    written: set[str] = field(default_factory=set)
-    """The files and folders that a command plainly writes."""
-    above: set[str] = field(default_factory=set)
-    """The folders that hold those, which it may make on the way."""
-    plain: bool = False
-    """Whether the command changes only those."""
-    moves: bool = False
-    """Whether a file that it makes may be the only copy of one that it removes."""
-    leaves_branch: str = ""
-    """The branch from which the command starts a new one."""
-    background: bool = False
-    crashed: bool = False
-
-    @property
-    def is_check(self) -> bool:
-        return self.call_id.startswith(f"{CALLER}_")
-
-    def names(self, path: str) -> bool:
-        return self.edit or path in self.above or within(path, self.written)
-
-
-class Blame(Struct, frozen=True):
-    call_id: str
-    agent_id: str
-    unclear: str = ""
-    local_unclear: str = ""
-    suspects: tuple[str, ...] = ()
-
-
-def blame(path: str, gone: bool, watches: Sequence[WatchedCall]) -> Blame | None:
-    """The call that changed a path, or `None` if none can have. `watches` are oldest first."""
-    naming = [watch for watch in watches if watch.names(path)]
-    in_front = [watch for watch in watches if not watch.background]
-    able = [watch for watch in naming if not watch.background] or naming
-    able = able or [watch for watch in watches if not watch.plain]
-    if not (able or in_front):
-        return None
-    watch = (able or in_front)[-1]
-    title = f"`{one_line(watch.title, 60)}`"
-    if len(able) > 1:
-        doubt = Message("{title} and other commands were running at once", title=title)
-    elif watch.background:
-        doubt = Message("{title} was running in the background", title=title)
-    elif watch.crashed and not (naming and gone):
-        doubt = Message("Jace was killed during {title}", title=title)
-    else:
-        doubt = Message("") if naming else Message("{title} was running, but does not name it", title=title)
-    others = {other.agent_id for other in able} - {watch.agent_id}
-    return Blame(watch.call_id, watch.agent_id, str(doubt), _translated(doubt), tuple(sorted(others)))
-
-
-def _translated(text: Message) -> str:
-    return "" if language() == "en" else text.local
-
-
-def _with_unsaved(event: FilesChanged, notes: Sequence[Message]) -> FilesChanged:
-    translated = tuple(filter(None, map(_translated, notes)))
-    return msgspec.structs.replace(event, unsaved=tuple(map(str, notes)), local_unsaved=translated)
 
 
 class NotSaved(JaceError):
@@ -153,6 +65,7 @@ class Tracker:
         self.snapshotter = Snapshotter(config, self.store, emit)
         self.turn = 0
         self._session = session
+        self._journal = Journal(self.store, session)
         self._emit = emit
         self._known: Listing = {}
         self._watches: dict[tuple[str, str], WatchedCall] = {}
@@ -251,7 +164,7 @@ class Tracker:
                         reason=self.snapshotter.reason(unlisted.skipped),
                     )
                     self._publish(
-                        _with_unsaved(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn), [note])
+                        with_unsaved(FilesChanged(agent_id=agent_id, call_id=call_id, of_turn=watch.turn), [note])
                     )
                 if watch.leaves_branch and (now := checkouts(self.store.root, [".git"])):
                     self._emit(FilesChanged(agent_id=agent_id, left_branch=watch.leaves_branch, checkouts=now))
@@ -268,7 +181,7 @@ class Tracker:
             self._write_journal()
             try:
                 problem = self.snapshotter.problem
-                self.store.write_note(_STATE, {"trouble": str(problem), "local_trouble": _translated(problem)})
+                self.store.write_note(_STATE, {"trouble": str(problem), "local_trouble": translated(problem)})
                 self.store.share()
                 prune(self.store, self.snapshotter.config.table(SnapshotSettings))
             except (JaceError, OSError) as error:
@@ -301,22 +214,16 @@ class Tracker:
         if token in tokens:
             del self._unlogged[: tokens.index(token) + 1]
 
-    def recover(self, records: Sequence[FilesChanged]) -> None:
+    def recover(self, logged: Sequence[FilesChanged]) -> None:
         """Record what the log lacks: the calls during which this session was killed, or the disk was full."""
-        if note := self.store.read_note(self._session):
-            unlogged = msgspec.convert(note.get("unlogged", ()), list[FilesChanged])
-            tokens, calls = {record.token for record in records}, {record.call_id for record in (*records, *unlogged)}
-            for event in unlogged:
+        if left := self._journal.read():
+            tokens, calls = {event.token for event in logged}, {event.call_id for event in (*logged, *left.unlogged)}
+            for event in left.unlogged:
                 if event.token not in tokens:
                     self._publish(event)
-            self._known, self._edited = listing_from(note["known"]), set(note["edited"])
-            self.snapshotter.added = tuple(map(Path, note.get("added", ())))
-            for stored in note["watches"]:
-                watch = WatchedCall(
-                    **{each.name: stored[each.name] for each in fields(WatchedCall) if each.name in stored}
-                )
-                watch.before, watch.crashed = listing_from(stored["before"]), True
-                watch.written, watch.above = set(watch.written), set(watch.above)
+            self._known, self._edited, self.snapshotter.added = left.known, left.edited, left.added
+            for watch in left.watches:
+                watch.crashed = True
                 if not (watch.edit and watch.call_id in calls):
                     self._watches[watch.agent_id, watch.call_id] = watch
             self.end_all()
@@ -387,11 +294,9 @@ class Tracker:
             if reason.startswith(NOT_SAVED) if watch.edit else reason != SPECIAL:
                 by_reason.setdefault(reason, []).append(path)
         return Message.joined(
-            "; ", (self._because(some_message(paths, _MOST_IN_QUESTION), why) for why, paths in by_reason.items())
+            "; ",
+            (self.snapshotter.because(some_message(paths, _MOST_IN_QUESTION), why) for why, paths in by_reason.items()),
         )
-
-    def _because(self, path: str | Message, skipped: str) -> Message:
-        return Message("{path}: {reason}", path=path, reason=self.snapshotter.reason(skipped))
 
     def _save_unlisted(self, listing: Listing, commands: list[WatchedCall]) -> Listing:
         """What a snapshot leaves out, of the files that agents have edited and those that these commands name."""
@@ -438,72 +343,21 @@ class Tracker:
         self._edited |= {path for path in paths if path in new and not new[path].is_folder}
 
     def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[WatchedCall]) -> None:
-        groups: dict[Blame, list[str]] = {}
-        for path in paths:
-            if found := blame(path, path not in new, watches):
-                groups.setdefault(found, []).append(path)
-        for found, group in groups.items():
-            if event := self._event(found, group, old, new):
-                self._publish(event)
+        for event in records(paths, old, new, watches, self.snapshotter):
+            self._publish(event)
 
     def _publish(self, event: FilesChanged) -> None:
         event = msgspec.structs.replace(event, token=event.token or secrets.token_hex(4))
         self._unlogged.append(event)
         self._emit(event)
 
-    def _event(self, found: Blame, paths: list[str], old: Listing, new: Listing) -> FilesChanged | None:
-        watch = self._watches[found.agent_id, found.call_id]
-        # Where a move took away what could not be saved, the files that it made are all that is left of that.
-        only_copies = watch.moves and any(path not in new and old[path].skipped for path in paths)
-        changes: list[FileChange] = []
-        lost: list[Message] = []
-        left: list[Message] = []
-        with Contents(self.store) as contents:
-            for path in paths:
-                before, after = old.get(path), new.get(path)
-                if before and before.skipped and not (before.skipped == IGNORED and before.blob and not after):
-                    lost.append(self._because(path, before.skipped))
-                elif only_copies and not before:
-                    if (folder := path.rpartition("/")[0]) in old or folder not in new:
-                        left.append(Message("{path} (new, left in place)", path=path))
-                elif after and after.skipped and not after.blob:  # To undo takes only the id of the new version.
-                    note = self._because(
-                        path if before else Message("{path} (new, left in place)", path=path), after.skipped
-                    )
-                    (left if not before and after.is_folder else lost).append(note)
-                else:
-                    versions = (before.version if before else None, after.version if after else None)
-                    counted = len(changes) < _MOST_COUNTED and not in_history(path)
-                    changes.append(contents.change(path, *versions, counted=counted))
-        if not (changes or lost):
-            return None
-        unsaved = lost + left
-        if len(unsaved) > _MOST_NAMED:
-            unsaved[_MOST_NAMED:] = [Message("{n:,} more", n=len(unsaved) - _MOST_NAMED)]
-        event = FilesChanged(
-            agent_id=found.agent_id,
-            call_id=found.call_id,
-            of_turn=watch.turn,
-            files=tuple(filter(is_shown, changes)),
-            folders=tuple(change for change in changes if not is_shown(change)),
-            unclear=found.unclear,
-            local_unclear=found.local_unclear,
-            suspects=found.suspects,
-            checkouts=checkouts(self.store.root, [change.exact_path for change in changes]),
-        )
-        return _with_unsaved(event, unsaved)
-
     def _write_journal(self) -> str:
         """Leave what `recover` needs, while a call is open or a record is not logged. Returns why that failed."""
-        note = {
-            "known": self._known if self._commands else {},
-            "edited": self._edited,
-            "added": [str(folder) for folder in self.snapshotter.added],
-            "watches": list(self._watches.values()),
-            "unlogged": self._unlogged,
-        }
+        known, watches = self._known if self._commands else {}, list(self._watches.values())
         try:
-            self.store.write_note(self._session, note if self._watches or self._unlogged else None)
+            self._journal.write(Unfinished(known, self._edited, self.snapshotter.added, watches, self._unlogged))
+            if not (self._turn_begun or known):
+                self._journal.drop_base()
         except (JaceError, OSError) as error:
             return str(error)
         return ""

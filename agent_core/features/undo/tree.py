@@ -7,15 +7,17 @@ import time
 import unicodedata
 from collections.abc import Collection, Iterator
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import Version
 from jace.agent_core.text.language import marked
+from jace.agent_core.workspace.files import name_in
 from jace.agent_core.workspace.globs import IgnoreRules
 from jace.agent_core.workspace.walk import GENERATED, HISTORY, Parts, Rules, is_ignored, with_rules
 
@@ -25,6 +27,8 @@ EXCLUDED = marked("snapshots.exclude leaves it out")
 SPECIAL = marked("it is not a regular file")
 OUTSIDE = marked("it is outside the project")
 _MOST_STAMPED = 100
+_STAMPED = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_GENERATED = ((0, IgnoreRules("/\n".join(GENERATED) + "/")),)
 
 
 class Entry(NamedTuple):
@@ -78,7 +82,7 @@ def entry_of(status: os.stat_result, file_bytes: int, skipped: str = "") -> Entr
         return Entry(mode, skipped=SPECIAL)
     if size > file_bytes:
         skipped = skipped or marked("it is larger than snapshots.max_file_bytes")
-    stamp = hash((mode, size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+    stamp = hash(_STAMPED(status))
     return Entry(mode, size, max(status.st_mtime_ns, status.st_ctime_ns), stamp, status.st_nlink > 1, "", skipped)
 
 
@@ -137,14 +141,30 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFD", name).casefold()
 
 
+class _Folder(Struct):
+    """One folder as it was listed."""
+
+    stamp: int
+    """A number that changes when anything directly in it does."""
+    rules: Rules
+    entries: Listing = field(default_factory=dict)
+    entered: list[str] = field(default_factory=list)
+    sampled: list[str] = field(default_factory=list)
+    """The skipped folders that get a `_quick_stamp`."""
+
+
 class Scanner:
-    """Lists a tree. Nested repositories are folders like any other, and the user's git settings do not count."""
+    """Lists a tree. Nested repositories are folders like any other, and the user's git settings do not count.
+
+    Each scan asks the system about every file, but makes new entries only in the folders where an answer differs.
+    """
 
     def __init__(self, root: Path, exclude: Collection[str], own: Collection[Path]) -> None:
         """`own` are the folders that Jace itself writes to."""
         self._root = root
         self._exclude = IgnoreRules("\n".join(exclude))
-        self._own = {str(folder) for folder in own}
+        self._own = {name for folder in own for name in (folder.as_posix(), name_in(root, folder))}
+        self._folders: dict[str, _Folder] = {}
 
     def excludes(self, path: str) -> bool:
         parts = path.split("/")
@@ -155,28 +175,45 @@ class Scanner:
     def scan(self, budget: Budget, start: str = "", history: bool = False) -> Listing:
         """What is below `start`, where what is ignored counts too. `history` takes in each `.git`."""
         listing: Listing = {}
-        generated = ((0, IgnoreRules("/\n".join(GENERATED) + "/")),)
-        base = () if start else with_rules(generated, self._root / ".git/info/exclude", 0)
-        waiting = [(start, base)]
+        folders: dict[str, _Folder] = {}
+        waiting = [(start, () if start else with_rules(_GENERATED, self._root / ".git/info/exclude", 0))]
         while waiting:
-            folder, rules = waiting.pop()
-            prefix, above = (f"{folder}/", folder.split("/")) if folder else ("", [])
-            if not start:
-                rules = with_rules(rules, self._root / folder / ".gitignore", len(above))
+            path, rules = waiting.pop()
             try:
-                for item, status in _items(self._root / folder):
-                    if item.path not in self._own:
-                        path, is_folder = prefix + item.name, stat.S_ISDIR(status.st_mode)
-                        skipped = self._skips((*above, item.name), is_folder, rules, history)
-                        listing[path] = entry_of(status, budget.file_bytes, skipped)
-                        if is_folder and not skipped:
-                            waiting.append((path, rules))
-                        elif is_folder and skipped != REPOSITORY and item.name not in GENERATED:
-                            listing[path] = listing[path]._replace(stamp=_quick_stamp(item.path))
-                    budget.check(len(listing))
+                folder = folders[path] = self._list(path, rules, budget, whole=not start, history=history)
             except OSError as error:
-                listing[folder] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
+                listing[path] = Entry(stat.S_IFDIR, skipped=f"it cannot be read ({error.strerror})")
+                continue
+            listing |= folder.entries
+            for inner in folder.sampled:
+                listing[inner] = listing[inner]._replace(stamp=_quick_stamp(str(self._root / inner)))
+            waiting += [(inner, folder.rules) for inner in folder.entered]
+            budget.check(len(listing))
+        if not start:
+            self._folders = folders
         return listing
+
+    def _list(self, path: str, rules: Rules, budget: Budget, whole: bool, history: bool) -> _Folder:
+        """`whole` says that the whole tree is being listed, so that ignore files count."""
+        place = os.path.join(self._root, path)  # noqa: PTH118 - `Path` is slow
+        found = dict(islice(_statuses(place), budget.files + len(self._own) + 1))
+        prefix, above = (f"{path}/", path.split("/")) if path else ("", [])
+        if whole and ".gitignore" in found:
+            rules = with_rules(rules, self._root / path / ".gitignore", len(above))
+        stamp = hash((whole, history, budget.file_bytes, *found, *map(_STAMPED, found.values())))
+        if (folder := self._folders.get(path)) and folder.stamp == stamp and folder.rules == rules:
+            return folder
+        folder = _Folder(stamp, rules)
+        for name, status in found.items():
+            inner, is_folder = prefix + name, stat.S_ISDIR(status.st_mode)
+            if inner not in self._own:
+                skipped = self._skips((*above, name), is_folder, rules, history)
+                folder.entries[inner] = entry_of(status, budget.file_bytes, skipped)
+                if is_folder and not skipped:
+                    folder.entered.append(inner)
+                elif is_folder and skipped != REPOSITORY and name not in GENERATED:
+                    folder.sampled.append(inner)
+        return folder
 
     def _skips(self, parts: Parts, folder: bool, rules: Rules, history: bool) -> str:
         if parts[-1].lower() in HISTORY and not history:
@@ -186,11 +223,11 @@ class Scanner:
         return IGNORED if is_ignored(rules, parts, folder) else ""
 
 
-def _items(folder: Path | str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+def _statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
     with os.scandir(folder) as items:
         for item in items:
             try:
-                yield item, item.stat(follow_symlinks=False)
+                yield item.name, item.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
 
@@ -201,10 +238,17 @@ def _quick_stamp(folder: str) -> int:
     waiting = [folder]
     with contextlib.suppress(OSError):
         while waiting and len(stamps) < _MOST_STAMPED:
-            for item, status in islice(_items(waiting.pop()), _MOST_STAMPED):
+            for name, status in islice(_statuses(folder := waiting.pop()), _MOST_STAMPED):
                 stamps.append((status.st_ino, status.st_ctime_ns))
-                waiting += [item.path] if stat.S_ISDIR(status.st_mode) else []
+                waiting += [f"{folder}/{name}"] if stat.S_ISDIR(status.st_mode) else []
     return hash(tuple(stamps))
+
+
+def unequal(old: Listing, new: Listing) -> list[str]:
+    """The paths whose entries differ in any way, or that only one listing has."""
+    if old == new:
+        return []
+    return [path for path, entry in new.items() if old.get(path) != entry] + [path for path in old if path not in new]
 
 
 def differences(old: Listing, new: Listing, looked_at: Collection[str]) -> list[str]:
@@ -231,7 +275,6 @@ def differences(old: Listing, new: Listing, looked_at: Collection[str]) -> list[
             return bool(before.stamp and after.stamp) and before.stamp != after.stamp
         return before.stamp != after.stamp
 
-    candidates = [path for path, entry in new.items() if old.get(path) != entry] + list(old.keys() - new.keys())
-    paths = sorted(path for path in candidates if path and changed(path))
+    paths = sorted(path for path in unequal(old, new) if path and changed(path))
     explained = {parent for path in paths for parent in parents(path)}
     return [path for path in paths if not (path in explained and path in old and path in new and new[path].skipped)]

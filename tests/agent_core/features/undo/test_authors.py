@@ -233,6 +233,26 @@ async def test_a_command_cut_short_by_a_kill_can_be_undone_and_later_work_stays(
     assert (project / "a").read_text() == "old\n"
 
 
+@pytest.mark.parametrize("list_lost", [False, True])
+async def test_a_kill_in_a_later_command_records_only_that_commands_changes(server, project, home, pause, list_lost):
+    for name in ("a", "b", "c"):
+        (project / name).write_text("old\n")
+    server.script(Say(calls=[shell("sed -i s/old/new/ a; rm b"), shell(f"perl -e 'unlink q(c)'; {pause.command}")]))
+    quiet = {"cwd": project, "stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([installed("jace"), "-p", "Go", "--yes"], **quiet) as jace:
+        await pause.reached()
+        jace.send_signal(signal.SIGKILL)
+    with contextlib.suppress(OSError):
+        os.close(os.open(pause.pipe, os.O_WRONLY | os.O_NONBLOCK))
+    if list_lost:
+        next(home.glob(".jace/snapshots/*/*.base.note")).unlink()
+
+    subprocess.check_output([installed("jace"), "-p", "/undo --all", "--continue", "--yes"], **quiet)
+    left = {name: (project / name).read_text() for name in "abc" if (project / name).exists()}
+    assert left == dict.fromkeys("ab" if list_lost else "abc", "old\n")
+    assert not list(home.glob(".jace/snapshots/*/*.base.note"))
+
+
 async def test_two_sessions_in_one_project_each_undo_their_own(start, server, project):
     (project / "a").write_text(TEN)
     first, second = await start(), await start()
