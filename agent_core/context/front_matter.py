@@ -8,12 +8,13 @@ from msgspec import Struct, field
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
-_FENCE = re.compile(r"(-{3,}|\.{3})\s*")
-_ENTRY = re.compile(r"""["']?(\w[\w .-]{0,200}?)["']?\s*[:：]\s*(.*)""")
+_FENCE = regex(r"(-{3,}|\.{3})\s*")
+_ENTRY = regex(r"""["']?(\w[\w .-]{0,200}?)["']?\s*[:：]\s*(.*)""")
 _MAX_MARKS = 100
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
-_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|#.*|((?![\s,])(?:\{(?:[^{}]|\{[^{}]*+\})*+\}|(?!\s#)[^,])+)""")
+_ITEM = regex(r""""([^"]*)"|'([^']*)'|#.*|((?![\s,])(?:\{(?:[^{}]|\{[^{}]*+\})*+\}|(?!\s#)[^,])+)""")
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 

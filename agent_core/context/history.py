@@ -25,8 +25,9 @@ from jace.agent_core.llm.call_arguments import replayable
 from jace.agent_core.llm.tokens import estimate, estimate_message
 from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.recovery import OUTCOME_UNKNOWN
+from jace.agent_core.text.regex import regex
 
-_TESTS = re.compile(r"test|jest|spec\b|\b(?:tox|nox|check|verify|mocha)\b", re.IGNORECASE)
+_TESTS = regex(r"test|jest|spec\b|\b(?:tox|nox|check|verify|mocha)\b", re.IGNORECASE)
 _RESULT_CHARACTERS = 1200
 
 

@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from jace.agent_core.settings.config import Config, PromptFile
 from jace.agent_core.text.language import local, tr
+from jace.agent_core.text.regex import regex
 
 PROMPTS = Path(__file__).parent / "prompts"
 LAYERS = ("base", "personality", "mode", "approval", "runtime", "project", "skills", "context-management", "hand-off")
 _GENERATED = ("runtime", "skills")
 """The layers that have no built-in text."""
 _SPELLINGS = {layer.replace("-", ""): layer for layer in LAYERS} | {"context": "context-management"}
-_LANGUAGE = re.compile(r"^#+.*(\blanguage\b|语言|語言)", re.IGNORECASE | re.MULTILINE)
+_LANGUAGE = regex(r"^#+.*(\blanguage\b|语言|語言)", re.IGNORECASE | re.MULTILINE)
 
 
 class InLayer:

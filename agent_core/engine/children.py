@@ -15,6 +15,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
@@ -26,7 +27,7 @@ Outcome = Literal["done", "failed", "waiting"]
 
 _ASK = "It is not clear whether your task is done, and it counts as failed until you say. Call submit_result now."
 _NOT_RECORDED = "Your result was not recorded, since another call of that reply failed. See to that, then submit again."
-_DOUBT = re.compile(
+_DOUBT = regex(
     r"^(?:<\w+>|[^\w\n]|[_\d])*+(?:(?:task|status|result|outcome|i|任务|状态|结果)(?:[^\w\n]|_)*+)?"
     r"(?:(?:fail(?:ed|ure)?|waiting|blocked)(?![a-z])|失败|失敗|等待|受阻)",
     re.IGNORECASE | re.MULTILINE,

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.text.language import Message, local, tr
+from jace.agent_core.text.regex import regex
 
 Effect = Literal["read", "write", "shell", "commit", "network"]
 Risk = Literal["safe", "medium", "high"]
-FILE_HEADING = re.compile(r"^[A-Z][a-z]+ (.+)  \+\d+ −\d+.*$", re.MULTILINE)
+FILE_HEADING = regex(r"^[A-Z][a-z]+ (.+)  \+\d+ −\d+.*$", re.MULTILINE)
 """The line above each file's part of a diff, with the file's name as its group."""
 
 

@@ -17,13 +17,14 @@ from jace.agent_core.events.messages import ToolCall
 from jace.agent_core.llm.call_arguments import parse_arguments
 from jace.agent_core.llm.call_formats import FORMATS, GEMMA_QUOTES, THINK_ENDS, TURN_ENDS, CallFormat
 from jace.agent_core.llm.fragments import whole_characters
+from jace.agent_core.text.regex import regex
 
 Json = dict[str, Any]
 SchemaOf = Callable[[str], Json]
 """Gives the JSON Schema of a tool's arguments, by the name that the model wrote. Empty for an unknown tool."""
 
 _LONGEST_START = 200
-_SPACE = re.compile(r"\s*")
+_SPACE = regex(r"\s*")
 _OPENS = tuple(tag for each in FORMATS for tag in each.opens)
 _CLOSES = tuple(tag for each in FORMATS for tag in each.closes)
 _PYTHON_TOKEN = r'''(?s)"""(?:\\.|[^\\])*?"""|\'\'\'(?:\\.|[^\\])*?\'\'\'|"(?:\\.|[^\\"])*"|'(?:\\.|[^\\'])*'|[()]'''

@@ -1,7 +1,6 @@
 """Reads a Chat Completions reply, streamed or whole, however a server numbers and names its calls' fragments."""
 
 import json
-import re
 import secrets
 import time
 from collections.abc import Mapping
@@ -17,10 +16,11 @@ from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.fragments import TextPieces, ThinkTags, whole_characters
 from jace.agent_core.llm.provider_spec import Kind, charged_in
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _CALL_DELTA_SECONDS = 0.1
-_CALL_FINISH = re.compile("malformed_function_call|unexpected_tool_call|^(?:tool_calls?|tool_use|function_call)$")
+_CALL_FINISH = regex("malformed_function_call|unexpected_tool_call|^(?:tool_calls?|tool_use|function_call)$")
 _FAILED_FINISHES: dict[str, Kind] = {
     "sensitive": "filtered",
     "content_filter": "filtered",

@@ -22,10 +22,11 @@ from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.provider_spec import Replay
 from jace.agent_core.llm.wire import UNWANTED, RequestFix, Wire
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
-_WANTS_REASONING = re.compile(r"reasoning_content.*(?:passed back|missing|required)|missing.*reasoning_content")
-_NAMES_REASONING = re.compile(r"reasoning_content|(?:messages|assistant).*\breasoning\b|\breasoning\b.*messages")
-_WANTS_TURNS = re.compile(
+_WANTS_REASONING = regex(r"reasoning_content.*(?:passed back|missing|required)|missing.*reasoning_content")
+_NAMES_REASONING = regex(r"reasoning_content|(?:messages|assistant).*\breasoning\b|\breasoning\b.*messages")
+_WANTS_TURNS = regex(
     r"must alternate|should alternate|unexpected role '\w+' after|successive (?:user|assistant)"
     r"|system role (?:is )?not supported|only user and assistant roles"
 )

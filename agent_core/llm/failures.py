@@ -15,6 +15,7 @@ from jace.agent_core.settings.keys import dotted
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 
 
 class ModelError(JaceError):
@@ -53,7 +54,7 @@ _OVERFLOW = (
     r"|range of input length|input tokens exceed|input token count .* exceeds|maximum (?:prompt|model) length"
     r"|exceed context limit"
 )
-_OTHER_CLIENTS = re.compile(
+_OTHER_CLIENTS = regex(
     "only available for coding agents|only authorized for use with claude code|oauth authentication is currently not",
     re.IGNORECASE,
 )
@@ -81,14 +82,12 @@ _BY_STATUS: dict[int, Kind] = {
     429: "throttled",
     501: "refused",
 }
-_LIMIT = re.compile(
+_LIMIT = regex(
     r"(?:context (?:length|window|size)(?: is| of)?(?: only)?|token limit:|configured limit of|should be \[1,"
     r"|tokens >|\d \+ \d+ >|tokens allowed|maximum (?:prompt|model) length (?:is|of)) \(?(\d[\d,]{2,12})",
     re.IGNORECASE,
 )
-_NO_TOOLS = re.compile(
-    r"support tool|tool choice requires|tools param requires|(?:tools?|calling) (?:is |are )?not supp"
-)
+_NO_TOOLS = regex(r"support tool|tool choice requires|tools param requires|(?:tools?|calling) (?:is |are )?not supp")
 _WORDS: dict[Kind, tuple[str, str]] = {
     "auth": (marked("{platform} did not accept the key"), marked("Check {key}, and that the key is for {url}.")),
     "balance": (

@@ -23,6 +23,7 @@ from jace.agent_core.llm.provider_spec import KnownModel
 from jace.agent_core.llm.tokens import estimate, estimate_request
 from jace.agent_core.llm.wire import UNWANTED, RequestFix, Wire
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # A paused turn goes on once it is sent back, as one that was cut off does.
@@ -37,10 +38,10 @@ _LOWEST_CAP = 256
 _LOWEST_BUDGET = 1024
 # Real tokens for each estimated one: with Claude's tokenizer, and at the very most.
 _USUAL_SCALE, _HIGHEST_SCALE = 1.5, 3.0
-_WANTS_THINKING = re.compile(r"(?:thinking|reasoning_content).*must be passed back|reasoning_content is missing")
-_BAD_THINKING = re.compile(r"signature|thinking.* blocks? .*(?:modified|bound)|invalid .data. in .redacted_thinking")
-_ABOUT_THINKING = re.compile("thinking|effort|output_config|budget_tokens")
-_ABOUT_THE_CAP = re.compile(r"max_(?:completion_)?tokens|completion|output tokens|requested")
+_WANTS_THINKING = regex(r"(?:thinking|reasoning_content).*must be passed back|reasoning_content is missing")
+_BAD_THINKING = regex(r"signature|thinking.* blocks? .*(?:modified|bound)|invalid .data. in .redacted_thinking")
+_ABOUT_THINKING = regex("thinking|effort|output_config|budget_tokens")
+_ABOUT_THE_CAP = regex(r"max_(?:completion_)?tokens|completion|output tokens|requested")
 
 
 class _Block(Struct):

@@ -6,12 +6,13 @@ from typing import Literal
 from jace.agent_core.llm.call_formats import THINK_ENDS
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
 Preamble = Literal["quotes", "unsure", "neutral", "announces"]
 """Whether the text before some markup announces a call or an example."""
 
 _REMEMBERED = 2000
-_FENCE = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}|~{3,})(.*)")
+_FENCE = regex(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}|~{3,})(.*)")
 # A fence settles the matter. These words only sort bare markup, and where they conflict the model is asked.
 _INTENT = (
     r"(?i)\b(?:let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| must"
@@ -31,7 +32,7 @@ _ABOUT_CALLS = (
     r"(?i)\b(?:calls?|tags?|blocks?|formats?|markup|xml|json|syntax|examples?|models?|servers?|pars\w+|output|how|uses|above)\b"
     r"|调用|格式|标签|模型|例"
 )
-_MID_SENTENCE = re.compile(r"""[^\s.!?。]\s+$|["'“‘(（「/、，\u4e00-\u9fff]$|(?:^|[\s\u4e00-\u9fff])[*_]+$""")
+_MID_SENTENCE = regex(r"""[^\s.!?。]\s+$|["'“‘(（「/、，\u4e00-\u9fff]$|(?:^|[\s\u4e00-\u9fff])[*_]+$""")
 """How a line ends whose sentence goes on. Chinese puts no space before the next word."""
 PROSE_CHARACTERS = 5_000
 DATA_CHARACTERS = 100_000

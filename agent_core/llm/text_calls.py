@@ -1,6 +1,5 @@
 """Finds the tool calls in a model's text or reasoning, and tells those that it makes from those that it quotes."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,10 +9,11 @@ from jace.agent_core.events.messages import Message, ToolCall
 from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
 from jace.agent_core.llm.call_parser import CallBlock, CallStarts, SchemaOf, end_of_broken, is_mention, read_block
 from jace.agent_core.llm.prose import Preamble, Prose, explains
+from jace.agent_core.text.regex import regex
 
-_PLACES = re.compile(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
+_PLACES = regex(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
 """Finds the places where markup may start: at the last character of each match."""
-_SENTENCE_GOES_ON = re.compile(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
+_SENTENCE_GOES_ON = regex(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
 _MENTION_LOOKAHEAD = 64
 _SHORTEST_CUT_TAG = 3
 _LINE_PREFIX = 200

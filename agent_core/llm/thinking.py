@@ -1,10 +1,10 @@
 """The ways in which providers are told how hard to think."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from jace.agent_core.settings.core_tables import Effort
+from jace.agent_core.text.regex import regex
 
 Fields = Mapping[str, Any]
 ThinkingSwitch = Callable[[Effort], Fields]
@@ -12,7 +12,7 @@ ThinkingSwitch = Callable[[Effort], Fields]
 
 _LADDER = ("none", "low", "medium", "high", "max")
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_384, "max": 31_999}
-_CLAUDE_ID = re.compile(r"claude-(?:([a-z]+)-)?(\d\d?)(?:[-.](\d\d?))?(?!\d)")
+_CLAUDE_ID = regex(r"claude-(?:([a-z]+)-)?(\d\d?)(?:[-.](\d\d?))?(?!\d)")
 # New models show no thinking, nor what they say between calls, unless they are asked for a summary.
 _ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
 _DISABLED = {"thinking": {"type": "disabled"}}

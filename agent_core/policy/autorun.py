@@ -15,6 +15,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.rule_set import file_stamp
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import marked
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.dependencies import is_installed
 from jace.agent_core.workspace.git import GitSettings
 from jace.agent_core.workspace.programs import candidates, steps
@@ -33,10 +34,10 @@ _START_FILES = (
     *(".zshrc", ".zlogin", ".config/fish", ".config/autostart", ".config/systemd/user", "Library/LaunchAgents"),
     *(".gitconfig", ".config/git/config", ".ssh/config", ".ssh/rc"),
 )
-_PROJECT = re.compile(r"\$\{?((CLAUDE|JACE)_)?PROJECT_DIR(:-[^}]*)?\}?|\$\(git rev-parse --show-toplevel\)")
-_CODE = re.compile(r".*\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|lua|ps1|bat|cmd|awk|jar|mk)")
-_PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?\s*([\w., ]+)")
-_NODE_IMPORT = re.compile(r"""(?:from|import|require)\s*\(?\s*["'](\.[^"']*)["']""")
+_PROJECT = regex(r"\$\{?((CLAUDE|JACE)_)?PROJECT_DIR(:-[^}]*)?\}?|\$\(git rev-parse --show-toplevel\)")
+_CODE = regex(r".*\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|lua|ps1|bat|cmd|awk|jar|mk)")
+_PYTHON_IMPORT = regex(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?\s*([\w., ]+)")
+_NODE_IMPORT = regex(r"""(?:from|import|require)\s*\(?\s*["'](\.[^"']*)["']""")
 _NODE_RUNNERS = ("npm", "npx", "pnpm", "yarn", "bun", "bunx")
 # By program, the files in any folder that tell it what code to run.
 _RECIPES = {

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +12,11 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.secrets.files import is_secret_name, is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.files import is_inside, name_in
 from jace.agent_core.workspace.programs import project_around, steps
 
-_PROTECTED = re.compile(r"(^|/)(\.git|\.jace|\.claude/hooks)(/|$)|(^|/)(\.mcp\.json|\.claude(/settings[^/]*\.json)?)$")
+_PROTECTED = regex(r"(^|/)(\.git|\.jace|\.claude/hooks)(/|$)|(^|/)(\.mcp\.json|\.claude(/settings[^/]*\.json)?)$")
 _PROTECTED_NAMES = (".git", ".jace", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
 _SYSTEM_FOLDERS = (Path("/bin"), Path("/usr"), Path("/etc"))
 

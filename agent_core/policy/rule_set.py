@@ -31,9 +31,10 @@ from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.settings.typed_file import JsonObject, parse_typed_json, read_typed
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
-_RULE = re.compile(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
-_FIELD = re.compile(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")
+_RULE = regex(r"\s*([\w*.-]+)\s*(.*?)\s*", re.DOTALL)
+_FIELD = regex(r"^(command|file_path|path|notebook_path|url|skill)\s*:(?!\*$)\s*")
 
 
 class RuleFile(Struct, frozen=True):

@@ -18,6 +18,7 @@ from jace.agent_core.llm.tool_aliases import RULE_TOOLS
 from jace.agent_core.policy.path_guard import PathGuard, Place
 from jace.agent_core.policy.shell.line import spell
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.files import fold_name
 
 Kind = Literal["allow", "deny", "ask"]
@@ -35,9 +36,9 @@ EDITS = (*WRITES, RENAME)
 PATH_TOOLS = (READ, *EDITS, "grep_code", "glob_files", "list_dir")
 FROM_SESSION, FROM_SETTINGS = marked("this session"), marked("the settings")
 
-_SYNTAX = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
-_STAR = re.compile(r"(?<!\\)\*")
-_IN_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_SYNTAX = regex(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_STAR = regex(r"(?<!\\)\*")
+_IN_NO_NAME = regex(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _NAME_END, _PATH_END = "\0", "\ud800"  # No name holds these.
 _MARKS = {"?": "[^/]", _NAME_END: r"(?=/|\Z)", _PATH_END: r"\Z"}
 _CLASS = r"\[[!^]?[\w.-]+\]"
@@ -94,11 +95,11 @@ class Rule(Struct, frozen=True):
     def matches_path(self, place: Place, root: Path) -> bool:
         if self.pattern is None:
             return True
-        regex = _path_regex(self.pattern, root, "allow" if self.kind == "allow" else "deny")
+        paths = _path_regex(self.pattern, root, "allow" if self.kind == "allow" else "deny")
         # A link must neither borrow an allow rule nor escape a deny rule.
         if self.kind == "allow":
-            return bool(regex.fullmatch(place.real.as_posix()))
-        return any(regex.fullmatch(fold_name(path.as_posix())) for path in (place.real, place.named))
+            return bool(paths.fullmatch(place.real.as_posix()))
+        return any(paths.fullmatch(fold_name(path.as_posix())) for path in (place.real, place.named))
 
 
 def source_named(source: str) -> Message:
@@ -172,9 +173,9 @@ def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
     if kind == "deny":
         paths = set(map(fold_name, paths))
     below = "/**" if kind == "deny" or "*" not in pattern else ""
-    regex = "|".join(_translate(Path(path).as_posix() + below, classes=kind == "deny") for path in paths)
+    source = "|".join(_translate(Path(path).as_posix() + below, classes=kind == "deny") for path in paths)
     # A deny rule ignores case, as the file systems of macOS and Windows do.
-    return re.compile(regex, re.DOTALL | (re.IGNORECASE if kind == "deny" else 0))
+    return re.compile(source, re.DOTALL | (re.IGNORECASE if kind == "deny" else 0))
 
 
 def _translate(pattern: str, *, classes: bool) -> str:

@@ -8,8 +8,10 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from jace.agent_core.text.regex import regex
+
 _PORTS = {"http": 80, "https": 443}
-_PATTERN = re.compile(
+_PATTERN = regex(
     r"(?:domain:|(?P<scheme>[a-z*]+)://)?(?P<host>\[[^]]+\]|[^/:]+)(?::(?P<port>\d+|\*))?(?P<rest>/.*)?",
     re.IGNORECASE | re.DOTALL,
 )

@@ -11,16 +11,17 @@ from typing import NamedTuple
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.redact import is_default, is_secret_label, is_stand_in, looks_random, shapes, words_of
 from jace.agent_core.settings.typed_file import read_typed
+from jace.agent_core.text.regex import regex
 
-_SECRET = re.compile(
+_SECRET = regex(
     r"\.env([._-].+|rc)?|.+\.env|\.flaskenv|\.dev\.vars(\..+)?|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?"
     r"|.+\.(pem|key|p12|pfx|jks|keystore|ppk|tfstate)|\.(netrc|pgpass|pypirc|npmrc|git-credentials|secrets)"
     r"|\.?(secrets?|credentials)\.(json|ya?ml|toml|ini|txt)"
 )
-_PUBLIC = re.compile(r".*\.(example|sample|template|dist|pub)(\.\w+)?|(cacert|cert|fullchain|public)\.pem")
-_BACKUP = re.compile(r"^#|(~|#|\.(bak|old|orig|save|backup|swp|~\d+~))+$")
+_PUBLIC = regex(r".*\.(example|sample|template|dist|pub)(\.\w+)?|(cacert|cert|fullchain|public)\.pem")
+_BACKUP = regex(r"^#|(~|#|\.(bak|old|orig|save|backup|swp|~\d+~))+$")
 # These are mostly settings, so reading one needs no approval. The secrets among them are masked.
-_MAY_HOLD_SECRETS = re.compile(r"credentials|.+\.tfvars|client_secret.*\.json|\.my\.cnf|local\.settings\.json")
+_MAY_HOLD_SECRETS = regex(r"credentials|.+\.tfvars|client_secret.*\.json|\.my\.cnf|local\.settings\.json")
 _SECRET_FOLDERS = {".ssh", ".aws", ".gnupg"}
 _OF_TOOLS = (".aws/credentials", ".docker/config.json", ".kube/config", ".config/gh/hosts.yml")
 _IN_THE_HOME = (".env", ".netrc", ".pgpass", ".pypirc", ".npmrc", ".git-credentials", ".my.cnf", *_OF_TOOLS)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -10,9 +9,10 @@ from typing import ClassVar
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
 LOCK_SECONDS = 30
-_NOTE = re.compile(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
+_NOTE = regex(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
 
 
 @contextmanager

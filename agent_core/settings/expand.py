@@ -7,8 +7,9 @@ from typing import Any
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.typed_file import MAX_BYTES
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
-_MARK = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*+)(?:\}|(?P<default>:-)))?|\}")
+_MARK = regex(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*+)(?:\}|(?P<default>:-)))?|\}")
 
 
 class MissingVariable(SettingsError):

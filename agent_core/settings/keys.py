@@ -10,10 +10,11 @@ from pydantic import BaseModel
 
 from jace.agent_core.settings.schema import AllSettings
 from jace.agent_core.settings.table import Table
+from jace.agent_core.text.regex import regex
 
 Key = tuple[str, ...]
 
-_SECRET = re.compile(
+_SECRET = regex(
     r"(?:(?:api|access|secret|server|subscription)[-_]?key|token|secret|password|authorization|cookie)$", re.IGNORECASE
 )
 

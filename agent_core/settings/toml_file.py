@@ -15,8 +15,9 @@ from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.schema import VERSION
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 
-_MAY_CLOSE = re.compile(r"""[]}]|'{3}|"{3}""")
+_MAY_CLOSE = regex(r"""[]}]|'{3}|"{3}""")
 _FIXES = (
     (r"^\s*```", marked("Remove the ``` lines, which belong to Markdown.")),
     ("[“”‘’＝，【】［］]", marked("Use plain quotes and punctuation, not typographic or full-width ones.")),

@@ -9,13 +9,14 @@ from typing import Any
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import MAX_DEPTH, too_deep
 from jace.agent_core.text.decoding import decode_typed
+from jace.agent_core.text.regex import regex
 
 MAX_BYTES = 5_000_000
 _SPACES = "[ \t\ufeff\u200b\xa0\u3000]"
 _TRAILING = f"(?<!{_SPACES}){_SPACES}++$"
-_AROUND_VALUES = re.compile(rf"^{_SPACES}*+[\w.-]++{_SPACES}*={_SPACES}*|^{_SPACES}+|{_TRAILING}", re.MULTILINE)
+_AROUND_VALUES = regex(rf"^{_SPACES}*+[\w.-]++{_SPACES}*={_SPACES}*|^{_SPACES}+|{_TRAILING}", re.MULTILINE)
 _AS_SPACE = str.maketrans({"\ufeff": "", "\u200b": "", "\xa0": " ", "\u3000": " "})
-_ERROR = re.compile(r"(?:Parse error at offset (\d+): )?(.*?)\.?", re.DOTALL)
+_ERROR = regex(r"(?:Parse error at offset (\d+): )?(.*?)\.?", re.DOTALL)
 _ONLY_COMMENTS = "The document is empty"
 
 

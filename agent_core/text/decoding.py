@@ -2,11 +2,11 @@
 
 import codecs
 import os
-import re
 
 from msgspec import Struct
 
 from jace.agent_core.text import count, printable, with_line_feeds
+from jace.agent_core.text.regex import regex
 
 # UTF-32 comes before UTF-16 because its little-endian mark starts with that of UTF-16.
 _BOMS = (
@@ -28,15 +28,15 @@ _NARROWER = {"gb18030": "gbk", "big5hkscs": "big5", "euc_jis_2004": "euc_jp"}
 """Narrower encodings than the widest of a family, which chardet names: a reader of GBK cannot read all GB18030."""
 _ASCII = bytes(range(128))
 _CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
-SURROGATES = re.compile("[\ud800-\udfff]")
-_EVERYDAY_CHINESE = re.compile(rb"(?:[\0-\x7f]|[\xa1\xa3\xb0-\xd7][\xa1-\xfe])*+")
+SURROGATES = regex("[\ud800-\udfff]")
+_EVERYDAY_CHINESE = regex(rb"(?:[\0-\x7f]|[\xa1\xa3\xb0-\xd7][\xa1-\xfe])*+")
 """Matches everyday GBK: ASCII, punctuation, and the 3,755 commonest characters."""
 _SAMPLE_BYTES = 32_000
 _FEW_BYTES = 40
 """The size up to which GBK can be nearly valid UTF-8 by chance."""
 _PLAIN = bytes([9, 10, *range(32, 127)])
-_UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[()*+])?)\Z")
-_TEXT_LINES = re.compile(rb"(?:[\t -~]{4,}\r?\n+)*")
+_UNFINISHED = regex(r"(?:\r|\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[()*+])?)\Z")
+_TEXT_LINES = regex(rb"(?:[\t -~]{4,}\r?\n+)*")
 _HELD = 4096
 
 

@@ -8,10 +8,11 @@ from contextlib import suppress
 from jace.agent_core.errors import ToolError
 from jace.agent_core.llm.tool_aliases import Values, plain
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
 _ARGUMENTS = ("input", "patch", "patchtext")
-_HERE_DOCUMENT = re.compile(r"apply_?patch\s*<<\s*(['\"]?)(\w+)\1\n(.*)\n\2", re.DOTALL)
-_HEADER = re.compile(r"\*\*\* (Add|Update) File: (.+)")
+_HERE_DOCUMENT = regex(r"apply_?patch\s*<<\s*(['\"]?)(\w+)\1\n(.*)\n\2", re.DOTALL)
+_HEADER = regex(r"\*\*\* (Add|Update) File: (.+)")
 
 
 class BadPatch(ToolError):

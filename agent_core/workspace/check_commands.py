@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jace.agent_core.text import one_line
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.project_scripts import ProjectScripts, Step, simple_commands
 
@@ -39,7 +40,7 @@ _NAMES: dict[Kind, tuple[str, ...]] = {
     "types": ("typecheck", "type-check", "check-types", "check:types", "check:type", "test:types", "types", "mypy"),
 }
 """What projects call the scripts of each kind. One called `check` may be of any."""
-_UNFIT = re.compile(
+_UNFIT = regex(
     r"(?!echo |printf ).* --?(?:fix|fix-only|write|apply|in-place|update|updateSnapshot|snapshot-update|watch|watchAll"
     r"|looponfail|ui|inspect-brk|pdb)(?:=true)?(?: |$)|(?:jest|vitest|ava) (?:.* )?-u\b|vitest (?:watch|dev|bench)\b"
     r"|(?:tsc|_?mocha|vitest|gofmt|goimports|gofumpt|prettier) (?:.* )?-w\b|sed (?:.* )?-i"
@@ -51,12 +52,12 @@ _UNFIT = re.compile(
     r" (?:.* )?(?:publish|deploy|release|spotless:apply|spotlessApply)\b"
 )
 """Commands that rewrite files, never end, or reach beyond the project."""
-_PARTIAL = re.compile(
+_PARTIAL = regex(
     r" (?:-[kt]|-run|--(?:grep|lf|last-failed|co|collect-only|help|version|test|tests|package|cov\S*))\b"
     r"| -Dtest=|::|path/|\w\.(?:py|[jt]sx?|go|rs)\b(?<!manage\.py)|^go \w+ (?!(?:.* )?\./\.\.\.)|^cargo test (?:-p|\w)"
 )
 """A command in a project's instructions that runs only some tests, or is an example."""
-_FORBIDDING = re.compile(r"(?i)\b(?:never|not|don't|avoid|forbidden|instead of|rather than)\b|不要|禁止|请勿")
+_FORBIDDING = regex(r"(?i)\b(?:never|not|don't|avoid|forbidden|instead of|rather than)\b|不要|禁止|请勿")
 _NODE_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _PYTHON_LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm"}
 _PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", "conftest.py", "tests/conftest.py")

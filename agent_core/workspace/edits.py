@@ -16,14 +16,15 @@ from msgspec import Struct
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.diffs import changes, split_lines
 from jace.agent_core.workspace.paging import numbered
 
 Span = tuple[int, int]
 
 _QUOTES = {"'": "‘’‚‛", '"': "“”„‟"}
-_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
-_TOKENS = re.compile(r"\w+|.", re.DOTALL)
+_INDENT = regex(r"^[ \t]+", re.MULTILINE)
+_TOKENS = regex(r"\w+|.", re.DOTALL)
 _LISTED = 50
 _SHOWN_LINES = 40
 

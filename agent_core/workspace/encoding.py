@@ -21,6 +21,7 @@ from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text import with_line_feeds
 from jace.agent_core.text.decoding import SURROGATES, Guess, by_bom, fits, guess_legacy, guess_wide, has_controls
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.globs import Glob
 
 BOMS = {
@@ -33,17 +34,17 @@ BOMS = {
 
 _END_CHARACTERS = 4096
 _NAME = r"([\w.-]+)"
-_XML = re.compile(rf"""\s*<\?xml\s[^>]*?\bencoding\s*=\s*["']{_NAME}""")
-_CSS = re.compile(rf"""@charset\s+["']{_NAME}""")
-_HTML = re.compile(rf"""<meta\s[^<>]*?\bcharset\s*=\s*["']?\s*{_NAME}""", re.IGNORECASE)
-_HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_XML = regex(rf"""\s*<\?xml\s[^>]*?\bencoding\s*=\s*["']{_NAME}""")
+_CSS = regex(rf"""@charset\s+["']{_NAME}""")
+_HTML = regex(rf"""<meta\s[^<>]*?\bcharset\s*=\s*["']?\s*{_NAME}""", re.IGNORECASE)
+_HTML_COMMENT = regex(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _HTML_FILES = (".html", ".htm", ".xhtml", ".shtml")
 _SCRIPT_FILES = (".py", ".pyi", ".pyw", ".pyx", ".rb", ".rake", ".gemspec")
-_SCRIPT_START = re.compile(r"#!.*(?:python|ruby)")
-_SCRIPT_LINE = re.compile(rf"[ \t\f]*#.*?coding[:=][ \t]*{_NAME}")
-_CODING_LINE = re.compile(rf"[ \t]*#[ \t]*(?:en)?coding[ \t]*[:=][ \t]*{_NAME}\s*$", re.IGNORECASE)
-_EMACS = re.compile(rf"\W*(?:\w+\s+)?-\*-(?:.*?[;\s])?coding:\s*{_NAME}.*?-\*-")
-_VIM = re.compile(rf"\W*\b(?:vim?|ex):(?:.*?[\s:])?(?:fileencoding|fenc)={_NAME}")
+_SCRIPT_START = regex(r"#!.*(?:python|ruby)")
+_SCRIPT_LINE = regex(rf"[ \t\f]*#.*?coding[:=][ \t]*{_NAME}")
+_CODING_LINE = regex(rf"[ \t]*#[ \t]*(?:en)?coding[ \t]*[:=][ \t]*{_NAME}\s*$", re.IGNORECASE)
+_EMACS = regex(rf"\W*(?:\w+\s+)?-\*-(?:.*?[;\s])?coding:\s*{_NAME}.*?-\*-")
+_VIM = regex(rf"\W*\b(?:vim?|ex):(?:.*?[\s:])?(?:fileencoding|fenc)={_NAME}")
 _ALIASES = {"windows-31j": "cp932", "windows-874": "cp874", "x-gbk": "gbk", "x-sjis": "cp932"}
 _WITH_BYTE_ORDER = {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8"}
 _IN_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk", "shift_jis": "cp932", "euc_kr": "cp949"}
@@ -52,7 +53,7 @@ _PROBE = b"plain \\u0041 +AGE- ~{ xn--a.\n"
 SAMPLE_BYTES = 5_000_000
 """A paged read looks at this much of a file to find its encoding."""
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_NOT_ASCII = regex(r"[^\x00-\x7f]+")
 _ATTRIBUTE = "working-tree-encoding"
 
 

@@ -18,11 +18,12 @@ from typing import BinaryIO
 from jace.agent_core.errors import ToolError
 from jace.agent_core.settings.atomic import Draft
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 
 _LOCK_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.005
 _LONGEST_PATH = 4096
-_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_ODD_SPACE = regex("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _KINDS = {
     stat.S_IFDIR: marked("a folder"),
     stat.S_IFIFO: marked("a named pipe"),

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import printable
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.programs import candidates, find_program, leads_through, project_around, without_project
 from jace.agent_core.workspace.workspace import Finished, Workspace
 
@@ -30,10 +31,10 @@ _MAX_REPOSITORIES = 200
 _INERT = {"core.fsmonitor": "", "core.hooksPath": os.devnull, "diff.autoRefreshIndex": "false"}
 # A partial clone fetches what it lacks, with a transport program that its settings name.
 _OFFLINE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-_LFS = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
-_LFS_PROGRAM = re.compile(r"lfs\.(extension|customtransfer)\..*")
-_FILTER = re.compile(r"filter\..*\.(clean|smudge|process)", re.DOTALL)
-_GITLINK = re.compile(rb"\x00160000 \w+ \d\t([^\0]+)")
+_LFS = regex(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
+_LFS_PROGRAM = r"lfs\.(extension|customtransfer)\..*"
+_FILTER = r"(?s)filter\..*\.(clean|smudge|process)"
+_GITLINK = regex(rb"\x00160000 \w+ \d\t([^\0]+)")
 
 
 class NoRepository(ToolError):
@@ -252,7 +253,7 @@ class GitSettings(Struct, frozen=True):
             settings.append(Setting(key, value if has_value else "true", file, scope in ("local", "worktree")))
         return cls(git, environ, top, git_dir, hooks, tuple(settings))
 
-    def named(self, pattern: str | re.Pattern[str]) -> list[Setting]:
+    def named(self, pattern: str) -> list[Setting]:
         return [setting for setting in self.settings if re.fullmatch(pattern, setting.key)]
 
     def with_submodules(self) -> Iterator["GitSettings"]:

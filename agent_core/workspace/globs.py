@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.files import fold_name
 
-_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_BRACES = regex(r"\{([^{},]*+,[^{}]*+)\}")
 _ALTERNATIVES = 256
 _LONGEST_NAME = 255
 

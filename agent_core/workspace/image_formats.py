@@ -2,10 +2,12 @@
 
 import re
 
+from jace.agent_core.text.regex import regex
+
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "ICO")
 """The formats that pillow is allowed to open. For some others it would start a program."""
 
-_SIGNATURES = re.compile(
+_SIGNATURES = regex(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*|.{4}ftypavi[fs]|\0\0\x01\0[^\0]\0",
     re.DOTALL,
 )

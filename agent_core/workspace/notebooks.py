@@ -18,6 +18,7 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.text import count, one_line, printable
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace import files
 
 Json = dict[str, Any]
@@ -25,20 +26,20 @@ Json = dict[str, Any]
 LEGEND = "[Edit these cells as text: a line `# %% [code]` or `# %% [markdown]` starts one. #out: lines are outputs.]"
 
 _OUTPUT = "#out: "
-_HEADER = re.compile(r"# %%(?: \[(code|markdown|md|raw)\](?: ([\w-]+))?)?\s*")
-_OURS = re.compile(r"^(?:# %%|#out:).*", re.MULTILINE)
-_LIKE_OURS = re.compile(r"^(?=\\*(?:# %%|#out:))", re.MULTILINE)
-_ESCAPE = re.compile(r"^\\(?=\\*(?:# %%|#out:))")
-_POSITION = re.compile(r"^(# %% \[\w+\]) cell-\d+$", re.MULTILINE)
-_SPACE = re.compile(r"[ \t\r\n,:]*")
+_HEADER = regex(r"# %%(?: \[(code|markdown|md|raw)\](?: ([\w-]+))?)?\s*")
+_OURS = regex(r"^(?:# %%|#out:).*", re.MULTILINE)
+_LIKE_OURS = regex(r"^(?=\\*(?:# %%|#out:))", re.MULTILINE)
+_ESCAPE = regex(r"^\\(?=\\*(?:# %%|#out:))")
+_POSITION = regex(r"^(# %% \[\w+\]) cell-\d+$", re.MULTILINE)
+_SPACE = regex(r"[ \t\r\n,:]*")
 _KINDS = ("code", "markdown", "raw")
 _ID_LENGTH = 8
 _MINOR_WITH_IDS = 5
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 _NEW: Json = {"cells": [], "metadata": {"kernelspec": _KERNEL}, "nbformat": 4, "nbformat_minor": _MINOR_WITH_IDS}
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_BASE64 = re.compile(r"(?<=;base64,)[\w+/=]{40,}")
-_ONLY_A_NAME = re.compile(r"<(?:Figure|IPython\.|matplotlib\.figure|PIL\.)[^\n]*>\s*")
+_COLOUR = regex(r"\x1b\[[0-9;]*[A-Za-z]")
+_BASE64 = regex(r"(?<=;base64,)[\w+/=]{40,}")
+_ONLY_A_NAME = regex(r"<(?:Figure|IPython\.|matplotlib\.figure|PIL\.)[^\n]*>\s*")
 _TEXT_LINES = 8
 _ERROR_LINES = 24
 _OUTPUT_WIDTH = 160

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, with_line_ends
 
@@ -20,7 +21,7 @@ NUMBER_EVERY = 10
 
 _CHUNK = 1 << 18
 _NOTEBOOK_BYTES = 100_000_000
-_NUMBER = re.compile(r"^\d{1,9}│", re.MULTILINE)
+_NUMBER = regex(r"^\d{1,9}│", re.MULTILINE)
 
 
 class Page(Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import sys
 import unicodedata
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 
 SECONDS = 20.0
 
@@ -23,7 +23,7 @@ _SIGNATURE = b"%PDF-"
 _HEAD_BYTES = 1024
 _LONGEST_PAGE_BYTES = 50_000_000
 _NO_TEXT = "[No text. It is blank, or an image such as a scan, which needs OCR or must be viewed as an image.]"
-_LOOK_ALIKES = re.compile("[\u2f00-\u2fd5\ufb00-\ufb06]")
+_LOOK_ALIKES = regex("[\u2f00-\u2fd5\ufb00-\ufb06]")
 """Fonts often give a ligature for "fi", or a radical for the Chinese character of the same shape."""
 
 

@@ -16,10 +16,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from jace.agent_core.text.regex import regex
+
 _MOST_BYTES, _MOST_STEPS, _MOST_PACKAGES = 200_000, 500, 50
-_TOKEN = re.compile(r"""#[^\n]*|\d?>&?\d?|&&|\|\||[;|&\n]|(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s;|&>])+""")
+_TOKEN = regex(r"""#[^\n]*|\d?>&?\d?|&&|\|\||[;|&\n]|(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s;|&>])+""")
 _KEYWORDS = ("if", "then", "else", "elif", "do", "exec", "time", "!", "{", "(")
-_LAUNCHER = re.compile(
+_LAUNCHER = regex(
     r"(?:\w+=\S* |(?:env|cross-env|xvfb-run|c8|nyc)(?: --\S+)* |(?:uv|poetry|pdm|pipenv) run(?: --(?:group|extra|python"
     r"|with) \S+| -\S+)* |(?:npx|bunx|uvx|(?:npm|pnpm|yarn) exec)(?: -\S+)* |\S*python[\d.]*(?:\.exe)?(?: -[^m\s]\S*)*"
     r" -m |\S*coverage run(?: -[^m\s]\S*)* -m |(?:ba)?sh (?=\w*[./]))*"

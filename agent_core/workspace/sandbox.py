@@ -13,6 +13,7 @@ from jace.agent_core.errors import SettingsError, ToolError
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.programs import find_program
 
 Mounts = dict[Path, tuple[str, ...]]
@@ -42,12 +43,12 @@ _STORES = {
 }
 _SETTINGS = (".jace", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks")
 _OF_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir")
-_STOPPED = re.compile(
+_STOPPED = regex(
     r"(?i)read-only file system|\bEROFS\b|只读文件系统|network is unreachable|\bENETUNREACH\b|网络不可达|\bEAI_AGAIN\b"
     r"|failure in name resolution|域名解析|(could not|couldn't|failed to|unable to) resolve (host|proxy)|dns error"
     r"|\bENOTFOUND\b|name or service not known|UnknownHostException|dial tcp: lookup |connect to the docker daemon"
 )
-_REFUSED = re.compile(r"(?i)connection refused|ECONNREFUSED|拒绝连接|(failed to|couldn't|could not) connect")
+_REFUSED = regex(r"(?i)connection refused|ECONNREFUSED|拒绝连接|(failed to|couldn't|could not) connect")
 _problems: dict[str, Message] = {}
 """What the trial of each bubblewrap showed."""
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -14,6 +13,7 @@ from msgspec import Struct, field
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text.decoding import readable
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.encoding import Encoding, detect
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.workspace import Workspace
@@ -44,7 +44,7 @@ _LABELS = {
     "utf-16-be": "utf-16be",
 }
 """ripgrep's names for the encodings that Python names differently."""
-_ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
+_ROW = regex(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
 class Query(Struct, frozen=True):

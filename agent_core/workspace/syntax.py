@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.workspace import Workspace
 
 _SUFFIXES = {
@@ -30,7 +31,7 @@ _SUFFIXES = {
     "yaml": ".yaml .yml",
 }
 _LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_JSON_WITH_COMMENTS = re.compile(
+_JSON_WITH_COMMENTS = regex(
     r".*/([tj]sconfig[^/]*|\.?devcontainer|\.(eslintrc|babelrc|oxlintrc)|deno|turbo|tslint|typedoc|api-extractor|rush"
     r"|pyrightconfig|appsettings[^/]*|launchSettings|language-configuration|\.(vscode|zed|devcontainer)/.+)\.json"
 )

@@ -16,6 +16,7 @@ from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.redact import MASK, redact
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
@@ -23,8 +24,8 @@ from jace.agent_core.tools.gate import Decision
 
 # The audit is kept for good and nobody edits from it, so it also drops values that only have a secret's label.
 _LABEL = r"(?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[-_]?key|authorization|cookie)"
-_SECRET_ARGUMENT = re.compile(rf".*{_LABEL}", re.IGNORECASE)
-_LABELLED_VALUE = re.compile(
+_SECRET_ARGUMENT = regex(rf".*{_LABEL}", re.IGNORECASE)
+_LABELLED_VALUE = regex(
     rf"""({_LABEL}["']?[ \t]*[=:][ \t]*(?:bearer |basic )?"""
     rf"""|--[\w-]{{0,20}}{_LABEL}[ \t]+|\s(?:-u|--user)[ \t]+["']?[^\s:]+:)"""
     r"""("[^"\n]*"|'[^'\n]*'|[^\s"'&;,]+)""",

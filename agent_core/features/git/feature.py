@@ -22,6 +22,7 @@ from jace.agent_core.secrets import commits
 from jace.agent_core.text import one_line, some_message
 from jace.agent_core.text.decoding import legible, readable
 from jace.agent_core.text.language import Message, local, marked, plural, tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.git import Entry, Repository, without_headers
 from jace.agent_core.workspace.shell import environment
@@ -29,8 +30,8 @@ from jace.agent_core.workspace.workspace import Workspace
 
 _NAMED = 20
 _FOOTER_ROOM = 500
-_FILE_START = re.compile(rb"(?m)^(?=diff --)")
-_DIFF_SIDE = re.compile(rb' "?[ab]/')
+_FILE_START = regex(rb"(?m)^(?=diff --)")
+_DIFF_SIDE = regex(rb' "?[ab]/')
 
 History = list[tuple[FileChange, bool]]
 """A file's changes in this session, oldest first, each with whether an agent is known to have made it.

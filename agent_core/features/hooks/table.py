@@ -14,6 +14,7 @@ from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import GUARD_EVENTS, SHAPE, line_of
 from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.regex import regex
 
 EVENTS = {
     "PreToolUse": "before_tool",
@@ -47,8 +48,8 @@ def _plain(name: str) -> str:
 
 _SPELLINGS = {_plain(spelling): event for event, own in EVENTS.items() for spelling in (event, own)}
 _ALL_SPELLINGS = _SPELLINGS | {_plain(event): event for event in _ONLY_IN_CLAUDE}
-_NAMES = re.compile(r"[\w|, -]+")
-_RULE = re.compile(r"\b(Bash|Read|Edit|Write|execute_command)\([^()]*\)(?![?*])")
+_NAMES = regex(r"[\w|, -]+")
+_RULE = regex(r"\b(Bash|Read|Edit|Write|execute_command)\([^()]*\)(?![?*])")
 
 
 class Entry(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """Gives the model the images that a message names or that `read_file` opens."""
 
 import asyncio
-import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,13 +16,14 @@ from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.text import may_mention, one_line
 from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.read import ReadArguments
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace.image_formats import HEAD_BYTES, IMAGE_SUFFIXES, is_image
 
 _PROBLEMS_SHOWN = 6
-_NAMES_A_PICTURE = re.compile(rf"(?i)\.(?:{IMAGE_SUFFIXES})")
+_NAMES_A_PICTURE = regex(rf"(?i)\.(?:{IMAGE_SUFFIXES})")
 
 
 class _Problem(Struct, frozen=True):

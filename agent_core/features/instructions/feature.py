@@ -20,6 +20,7 @@ from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import tokens
 from jace.agent_core.text.language import tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.workspace.files import is_inside, name_in
@@ -31,12 +32,12 @@ _NEARER = (
     "If you have just written a file there, check it against them."
 )
 _MATCHED = "These rules hold for a file that you have named. If you have just written it, check it against them."
-_PATHS_IN_COMMAND = re.compile(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w-]*[./][\w./-]*""")
+_PATHS_IN_COMMAND = regex(r"""(?<=\bcd )[\w.-]+(?![\w./-])|(?<![^\s"'=])[\w-]*[./][\w./-]*""")
 _COMMAND_CHARACTERS = 2000
 _FEW_PATHS = 8
 """How many paths are checked on the event loop, because that is quicker than handing them to a thread."""
 GONE = "none"
-_OPENING = re.compile(r'^<rules file="(.*)" version="(\w+)">$', re.MULTILINE)
+_OPENING = regex(r'^<rules file="(.*)" version="(\w+)">$', re.MULTILINE)
 _FRAME = 15
 """The tokens that the wrapper of one file takes."""
 

@@ -18,6 +18,7 @@ from jace.agent_core.features.instructions.settings import InstructionSettings
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.globs import matcher
 
 OVERRIDE = "AGENTS.override.md"
@@ -30,9 +31,7 @@ _NAMES = (OVERRIDE, *SHARED, _TOPICS, "PAI.md", "JACE.md", *PERSONAL)
 """The names of the rule files, the weakest first."""
 _MOST_TOPICS = 200
 _OTHERS_CODE = {".git", "node_modules", "site-packages", ".venv"}
-_IMPORT_OR_CODE = re.compile(
-    r"^ *(```|~~~)(?s:.*?)^ *\1|`[^`\n]*`|(?<![!-~])@(?P<path>[^\s,;()，。；）]+)", re.MULTILINE
-)
+_IMPORT_OR_CODE = regex(r"^ *(```|~~~)(?s:.*?)^ *\1|`[^`\n]*`|(?<![!-~])@(?P<path>[^\s,;()，。；）]+)", re.MULTILINE)
 
 
 class Scope(Struct, frozen=True):

@@ -18,6 +18,7 @@ from jace.agent_core.llm.tokens import estimate, shorten
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import local, tr
+from jace.agent_core.text.regex import regex
 
 FACTS = "From long-term memory, not from this conversation. It may be out of date; what the user says now comes first."
 _PROJECT = "MEMORY.md, the project's memory from earlier sessions:"
@@ -27,7 +28,7 @@ _EARLIER = (
 )
 _LEAST_TOKENS = 30
 _PROGRESS_FILES, _NEWEST = 5, 200
-_FINISHED = re.compile(r"^- [\d :-]+\[(?:done|skipped)\].*\Z", re.MULTILINE)
+_FINISHED = regex(r"^- [\d :-]+\[(?:done|skipped)\].*\Z", re.MULTILINE)
 
 
 class Briefing(Struct):

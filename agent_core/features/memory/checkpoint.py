@@ -25,6 +25,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import newer_version
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import tr
+from jace.agent_core.text.regex import regex
 
 VERSION = 1
 HEADINGS = (
@@ -52,7 +53,7 @@ class Source(NamedTuple):
 Sources = dict[str, Source]
 """The source of each line, by its digest. One that the user wrote or edited has none."""
 
-_SOURCE = re.compile(r"^<!-- from session (\S+), turn (\d+): ([0-9a-f ]+) -->$", re.MULTILINE)
+_SOURCE = regex(r"^<!-- from session (\S+), turn (\d+): ([0-9a-f ]+) -->$", re.MULTILINE)
 _NONE = "None."
 _MOST, _MOST_ANSWERS = 15, 3
 _LINE = 600

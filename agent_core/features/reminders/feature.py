@@ -1,7 +1,6 @@
 """Tells the model what the frozen system prompt cannot: the date, the project's state, the mode, and a cancel."""
 
 import asyncio
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Reminder, UserMessage
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import find_checks
 from jace.agent_core.workspace.git import Repository
@@ -39,11 +39,11 @@ _CHANGES = 8
 _DEPTH, _FOLDERS, _NAMES = 2, 40, 30
 _LAYOUT_CHARACTERS = 350
 _NAME_CHARACTERS = 80
-_CLOSED = re.compile(
+_CLOSED = regex(
     r"\..*|docs?|_?examples?|bench\w*|change\w*|scripts|vendor|node_modules|testdata|fixtures?|assets|media|dist"
 )
 """Folders that the overview does not open, since a task seldom starts in them."""
-_UNTOLD = re.compile(r"\.|__pycache__|__init__|LICEN[CS]E|COPYING|CODE_OF|CONTRIBUT|SECURITY|AUTHORS|.*[.-]lock\b")
+_UNTOLD = regex(r"\.|__pycache__|__init__|LICEN[CS]E|COPYING|CODE_OF|CONTRIBUT|SECURITY|AUTHORS|.*[.-]lock\b")
 
 
 class Reminders(Feature):

@@ -3,7 +3,6 @@
 import asyncio
 import difflib
 import os
-import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
@@ -28,6 +27,7 @@ from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt, Executor
 
@@ -38,7 +38,7 @@ _INDEX_SHARE = 0.04
 _NAMES_SHOWN = 20
 _NEAREST_FIRST = ("project", "user", "built-in")
 _WIDTHS = (1024, 400, 250, 160, 100, 60, 30)
-_OPENING = re.compile(r'(?:<system-reminder>\n)?<skill name="(.*)">\n')
+_OPENING = regex(r'(?:<system-reminder>\n)?<skill name="(.*)">\n')
 _FILES_NAMED = 30
 
 

@@ -7,9 +7,10 @@ from itertools import pairwise
 from msgspec import Struct, field
 
 from jace.agent_core.text.language import Message
+from jace.agent_core.text.regex import regex
 
 # Other variables, such as PATH or GIT_SSH_COMMAND, can change what a program runs, so a rule must name them.
-_HARMLESS = re.compile(
+_HARMLESS = regex(
     r"(CI|TZ|TERM|LANG|LC_[A-Z]+|COLUMNS|(NO|FORCE)_COLOR|NODE_ENV|RUST_(LOG|BACKTRACE)"
     r"|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|HASHSEED))=[\w.,:+-]*"
 )

@@ -12,6 +12,7 @@ from msgspec import Struct
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.text import backticks, one_line
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
@@ -20,16 +21,16 @@ from jace.agent_core.workspace.output import WHOLE_BYTES, Excerpt, sample
 
 _SHORT_BYTES = 2000
 _TOTALS_BYTES = 50_000
-_MAY_COUNT = re.compile(r"(?im)pass|fail|error|^ok\b|通过|失败")
+_MAY_COUNT = regex(r"(?im)pass|fail|error|^ok\b|通过|失败")
 _MOST_FILES = 50
-_LINE_NUMBER = re.compile(r"^ *\d+\t|^ {7}$", re.MULTILINE)
+_LINE_NUMBER = regex(r"^ *\d+\t|^ {7}$", re.MULTILINE)
 _PRINTERS = {"cat", "head", "tail", "sed", "nl", "awk", "bat", "less", "more"}
 _SHOWERS = _PRINTERS | {"grep", "egrep", "fgrep", "rg", "ag", "diff", "jq", "yq", "cut", "sort", "uniq", "tac", "zcat"}
 _SHOWERS |= {"ls", "find", "fd", "tree", "od", "xxd", "strings", "curl", "gh", "journalctl", "man"}
 _GIT_SHOWERS = {"diff", "show", "log", "grep", "blame", "cat-file", "ls-files", "ls-tree", "status", "reflog"}
 _PASS_ON = {"cat", "head", "tail"}
-_QUOTED_OR_HARMLESS = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|&&|>&\d|&>|\\\n""")
-_HIDES_FAILURE = re.compile(r"[;|&!\n]")
+_QUOTED_OR_HARMLESS = regex(r"""'[^']*'|"(?:[^"\\]|\\.)*"|&&|>&\d|&>|\\\n""")
+_HIDES_FAILURE = regex(r"[;|&!\n]")
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "eval"}
 
 

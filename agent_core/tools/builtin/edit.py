@@ -21,6 +21,7 @@ from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import some
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import Arguments, RunContext, unlisted
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, UnconfirmedEncoding, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks, pdfs
@@ -30,7 +31,7 @@ from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.paging import without_numbers
 from jace.agent_core.workspace.walk import missing, stop_on_exit, walk
 
-_TOKEN = re.compile("[\U0010f000-\U0010fffd][\U000f0000-\U000fefff]")
+_TOKEN = regex("[\U0010f000-\U0010fffd][\U000f0000-\U000fefff]")
 _LISTED = 6
 _QUOTED_CHARACTERS = 12_000
 _MOST_FILES = 200

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from jace.agent_core.events.questions import Choice, Form, Option
 from jace.agent_core.text import one_line, some_message
 from jace.agent_core.text.decoding import Guess, fits
 from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.diffs import Diff, unified
@@ -39,7 +39,7 @@ _TRIES = 100
 """How often a write is tried. Each try that fails means that another process wrote a file meanwhile."""
 _OTHER = "other"
 _OFFERED = 6
-_WORDS = re.compile(r"[A-Za-z]{0,10}(?:[^\x00-\x7f]+[A-Za-z]{0,10})+")
+_WORDS = regex(r"[A-Za-z]{0,10}(?:[^\x00-\x7f]+[A-Za-z]{0,10})+")
 
 
 class Plan(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """The tool read_file."""
 
 import asyncio
-import re
 import stat
 import sys
 from functools import partial
@@ -13,14 +12,15 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
 from jace.agent_core.workspace.walk import missing, stop_on_exit
 
-_BLOB = re.compile(r"log:([0-9a-f]+\.\w+)")
-_PAGES = re.compile(r"([1-9]\d{0,8})(?:-(\d{0,9}))?")
+_BLOB = regex(r"log:([0-9a-f]+\.\w+)")
+_PAGES = regex(r"([1-9]\d{0,8})(?:-(\d{0,9}))?")
 _FOOTER_ROOM = 300
 _QUICK_BYTES = 32_000
 _HEAD_SHARE = 10
