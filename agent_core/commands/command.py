@@ -62,6 +62,8 @@ class Command(Struct, frozen=True):
     """Its group in `/help`."""
     replaceable: bool = False
     """Whether a command file or skill of the same name takes its place."""
+    subcommands: tuple["Command", ...] = ()
+    """What its first argument picks, for the manual."""
 
 
 def said(text: str) -> Outcome:
@@ -91,7 +93,10 @@ def with_subcommands(name: str, summary: str, table: Sequence[Command], topic: s
             raise JaceError("Use: {usage}", usage=usage(row))
         return await row.run(agent, arguments)
 
-    return Command(name, summary, run, f"[{'|'.join(rows)}]", choices=lambda _: tuple(rows), topic=topic)
+    names = tuple(rows)
+    return Command(
+        name, summary, run, f"[{'|'.join(names)}]", choices=lambda _: names, topic=topic, subcommands=tuple(table)
+    )
 
 
 def first_word(text: str) -> tuple[str, str]:

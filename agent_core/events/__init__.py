@@ -80,6 +80,8 @@ class Rewound(Event, frozen=True, kw_only=True):
 
 
 class StatusChanged(Live, frozen=True, kw_only=True):
+    """The model, the mode or something else on the status bar has changed."""
+
     model: str
     """The model's name, or empty while none is set."""
     platform: str
@@ -98,6 +100,8 @@ class Notice(Event, frozen=True, kw_only=True):
 
 
 class CommandRan(Event, frozen=True, kw_only=True):
+    """A slash command or a `!` command has run."""
+
     line: str
     report: Report
 
@@ -106,6 +110,8 @@ class CommandRan(Event, frozen=True, kw_only=True):
 
 
 class TurnStarted(Event, frozen=True, kw_only=True):
+    """A turn has begun."""
+
     mode: str = "react"
 
 
@@ -117,6 +123,8 @@ class Attachment(Data, frozen=True, kw_only=True):
 
 
 class UserMessage(Event, frozen=True, kw_only=True):
+    """A message from the user has joined the conversation."""
+
     text: str
     attachments: tuple[Attachment, ...] = ()
     images: tuple[Image, ...] = ()
@@ -211,6 +219,8 @@ class Summary(Data, frozen=True, kw_only=True):
 
 
 class TurnEnded(Event, frozen=True, kw_only=True):
+    """The last event of a turn."""
+
     summary: Summary
 
 
@@ -218,15 +228,21 @@ class TurnEnded(Event, frozen=True, kw_only=True):
 
 
 class RequestStarted(Live, frozen=True, kw_only=True):
+    """A request has been sent to the model."""
+
     step: int
     model: str
 
 
 class ReasoningDelta(Live, frozen=True, kw_only=True):
+    """More of the model's reasoning has arrived."""
+
     text: str
 
 
 class TextDelta(Live, frozen=True, kw_only=True):
+    """More of the model's answer has arrived."""
+
     text: str
 
 
@@ -293,6 +309,8 @@ class ContextMeasured(Live, frozen=True, kw_only=True):
 
 
 class ToolStarted(Event, frozen=True, kw_only=True):
+    """A tool call has begun."""
+
     call_id: str
     tool: str
     effect: Effect
@@ -307,6 +325,8 @@ class ToolOutput(Live, frozen=True, kw_only=True):
 
 
 class ToolFinished(Event, frozen=True, kw_only=True):
+    """A tool call has ended, with its result."""
+
     call_id: str
     tool: str
     effect: Effect
@@ -334,5 +354,7 @@ class QuestionAsked(Event, frozen=True, kw_only=True):
 
 
 class QuestionAnswered(Event, frozen=True, kw_only=True):
+    """A question has been answered or withdrawn."""
+
     id: str
     answer: Answer

@@ -10,6 +10,8 @@ from jace.agent_core.events.ledger import Bill
 
 
 class AttemptsStarted(Event, frozen=True, kw_only=True):
+    """Several attempts at one task have begun."""
+
     round: str
     """Its id. The agent and the worktree of its attempt A are both called `attempt-ID-a`."""
     task: str
@@ -18,6 +20,8 @@ class AttemptsStarted(Event, frozen=True, kw_only=True):
 
 
 class AttemptEnded(Event, frozen=True, kw_only=True):
+    """One of the attempts has ended, with the results of its checks."""
+
     attempt: str
     """Its letter."""
     status: Status
@@ -42,6 +46,8 @@ class TieBroken(Event, frozen=True, kw_only=True):
 
 
 class AttemptKept(Event, frozen=True, kw_only=True):
+    """An attempt's changes have been written to the project."""
+
     attempt: str
 
 

@@ -23,6 +23,8 @@ class BoardSet(Event, frozen=True, kw_only=True):
 
 
 class TaskChanged(Event, frozen=True, kw_only=True):
+    """A task of a plan, a team or a to-do list has a new state."""
+
     board: str
     task: str
     state: TaskState
@@ -36,6 +38,8 @@ class TaskChanged(Event, frozen=True, kw_only=True):
 
 
 class BoardEnded(Event, frozen=True, kw_only=True):
+    """The work on a plan or a team's board is over."""
+
     board: str
     status: Status
 
@@ -52,6 +56,8 @@ class AgentStarted(Event, frozen=True, kw_only=True):
 
 
 class AgentEnded(Event, frozen=True, kw_only=True):
+    """The event's own agent has stopped working."""
+
     status: Status
     note: str = ""
 

@@ -22,6 +22,8 @@ class Replacement(Data, frozen=True, kw_only=True):
 
 
 class Masked(Event, frozen=True, kw_only=True):
+    """Parts of the conversation have been replaced by shorter text, to free room."""
+
     cause: Literal["micro", "clipped", "dropped"]
     """Old results were masked; what would not fit was cut short; or the user dropped an item."""
     replacements: tuple[Replacement, ...]

@@ -14,6 +14,8 @@ class BackgroundQueued(Event, frozen=True, kw_only=True):
 
 
 class BackgroundEnded(Event, frozen=True, kw_only=True):
+    """The end of a background task has been announced in this conversation."""
+
     task: str
     state: str
     news: str
@@ -37,6 +39,8 @@ class BrowserChosen(Event, frozen=True, kw_only=True):
 
 
 class Committed(Event, frozen=True, kw_only=True):
+    """Jace has made a git commit."""
+
     commit: str
     paths: tuple[str, ...]
     """Relative to the project."""

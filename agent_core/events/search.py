@@ -49,6 +49,8 @@ class Indexed(Data, frozen=True, kw_only=True):
 
 
 class IndexProgress(Live, frozen=True, kw_only=True):
+    """How far the indexing of the code has come."""
+
     doing: str
     """The current stage of indexing, or empty once it is over."""
     done: int = 0

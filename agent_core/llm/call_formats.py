@@ -1,4 +1,7 @@
-"""How each family of models writes a tool call, which shows when its server fails to read the call."""
+"""How each family of models writes a tool call, which shows when its server fails to read the call.
+
+A new format is a row of `FORMATS`, and a sample in tests/support/habits.py.
+"""
 
 from typing import Literal
 

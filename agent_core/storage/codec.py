@@ -23,11 +23,16 @@ def _kinds(base: type[Event]) -> Iterator[type[Event]]:
         yield from _kinds(kind)
 
 
-@cache
-def _decoder() -> "msgspec.json.Decoder[Event]":
+def event_kinds() -> list[type[Event]]:
+    """Every class of event, including the features'."""
     for module in pkgutil.iter_modules(events.__path__, f"{events.__name__}."):
         importlib.import_module(module.name)
-    return msgspec.json.Decoder(Union[*_kinds(Event)])
+    return list(_kinds(Event))
+
+
+@cache
+def _decoder() -> "msgspec.json.Decoder[Event]":
+    return msgspec.json.Decoder(Union[*event_kinds()])
 
 
 def decode(line: bytes) -> Event | None:

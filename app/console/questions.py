@@ -1,4 +1,4 @@
-"""Each kind of question as a short dialogue."""
+"""Each kind of question as a short dialogue: a function in `KINDS`, for both the inline and the plain front end."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any

@@ -32,6 +32,8 @@ from jace.app.host.wire import Channel, Disconnected, Failure, Greeting, is_leav
 from jace.app.signals import on_signals
 
 log = logging.getLogger(__name__)
+
+DETACH = CommandInfo(name="detach", summary=marked("Leave, and let the work go on"), topic="Sessions")
 T = TypeVar("T")
 
 _WATCH_SECONDS = 0.1
@@ -227,7 +229,6 @@ class Host:
     # Commands that concern a client
 
     def _commands(self) -> list[ClientCommand]:
-        detach = CommandInfo(name="detach", summary=marked("Leave, and let the work go on"), topic="Sessions")
         leave = CommandInfo(
             name="exit",
             summary=marked("Leave; --continue picks the session up again"),
@@ -236,7 +237,7 @@ class Host:
         )
         return [
             *(replace(each, run=partial(_in_client, each.info.name)) for each in terminal_commands(self._config)),
-            ClientCommand(detach, self._detach, tuple),
+            ClientCommand(DETACH, self._detach, tuple),
             ClientCommand(leave, self._exit, tuple),
         ]
 

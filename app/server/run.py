@@ -97,6 +97,7 @@ def serve(config: Config, port: str | None, yes: bool) -> int:
         signal.signal(signal.SIGHUP, server.handle_exit)
     with listen(config.settings.server.port) as listener:
         url = f"http://{HOST}:{listener.getsockname()[1]}"
+        # The key follows the #, so that no request carries it in its address.
         lines = [f"Key: {made}", f"Playground: {url}/#key={made}"] if made else [f"Playground: {url}/"]
         # uvicorn puts in the same handlers only once it runs, and a script may signal as soon as it has read this.
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -86,6 +86,9 @@ class RunSummary(BaseModel):
     usage: dict[str, int]
     cost: dict[str, float] | None
     reason: str = Field(default="", description="Only when it did not succeed.")
+    checks: list[dict[str, str]] = Field(description="Each check's `command` and `status`.")
+    checked: str = Field(default="", description="The checks' closing line, if there is one.")
+    unpriced: list[str] = Field(default=[], description="The models that `cost` leaves out, if only some have a price.")
 
 
 class Session(Shape):

@@ -49,6 +49,7 @@ _MODULES_WITH_KEYS = (
     "jace.widgets.pager",
     "jace.widgets.review",
 )
+"""Modules that load late and have bindings with an id, which `catalogue` would otherwise miss."""
 _EVERYWHERE = {"app", "sidebar"}
 _WHILE_TYPING = {*_EVERYWHERE, "prompt"}
 _AT_HOME = {*_WHILE_TYPING, "transcript"}

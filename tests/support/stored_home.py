@@ -68,11 +68,7 @@ def move(source, target, old, new):
 
 
 def durable_kinds():
-    codec.decode(b"")  # Imports them all.
-    kinds = [ev.Event]
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-    return [kind for kind in kinds[1:] if kind.durable and kind.__module__.startswith("jace.")]
+    return [kind for kind in codec.event_kinds() if kind.durable and kind.__module__.startswith("jace.")]
 
 
 def _sample(kind, within=()):

@@ -1,4 +1,7 @@
-"""Turns one agent's events into the entries of a transcript."""
+"""Turns one agent's events into the entries of a transcript.
+
+To show a new event, subclass `Entry`. Folding, search, selection and the pager work from its `source` and `draw`.
+"""
 
 import time
 from collections.abc import Callable

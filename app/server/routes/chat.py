@@ -24,7 +24,7 @@ Named = tuple[str, dict[str, Any]]
 
 @router.post("", response_model=RunSummary)
 async def chat(sent: Chat, threads: AllThreads) -> Json:
-    """Waits for the turn. Nobody can be asked, so a call that needs approval is denied. A failure is a `status`."""
+    """Runs a turn and waits for it. Nobody can be asked, so a call that needs approval is denied."""
     thread = await threads.get(sent.session_id or None)
     _, request = await _begin(thread, sent, attended=False)
     return Json(_fields(await thread.session.wait(request)))
@@ -32,7 +32,7 @@ async def chat(sent: Chat, threads: AllThreads) -> Json:
 
 @router.post("/stream", response_class=sse.EventStream)
 async def chat_stream(sent: StreamedChat, threads: AllThreads) -> sse.EventStream:
-    """`session_id` comes first, and `done` or `error` last."""
+    """Runs a turn and streams it. `session_id` comes first, and `done` or `error` last."""
     thread = await threads.get(sent.session_id or None)
     return sse.EventStream(_stream(thread, sent, *await _begin(thread, sent, attended=sent.ask)))
 

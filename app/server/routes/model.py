@@ -45,6 +45,7 @@ class ModelChange(Shape):
 
 @router.get("")
 async def read_model(thread: ThisThread, threads: AllThreads) -> ModelState:
+    """Returns the model in use, and those that could be."""
     session = thread.session
     rows = {row.name: row for row in (await session.query("setup_providers", Providers)).rows}
     providers = [

@@ -83,6 +83,7 @@ def _coloured(code: str, language: str, _: str) -> str:
 @router.get("/health", openapi_extra={"security": []})
 @router.get("/actuator/health", openapi_extra={"security": []})
 async def health() -> dict[str, str]:
+    """Says that the server is up. It needs no key."""
     return {"status": "UP"}
 
 

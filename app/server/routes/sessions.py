@@ -31,7 +31,7 @@ ThisRecord = Annotated[Record, Depends(_record)]
 
 @router.get("/sessions")
 async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Words to find.")] = "") -> list[Session]:
-    """This project's sessions, newest first."""
+    """Lists this project's sessions, newest first."""
     listed, _ = await asyncio.to_thread(list_sessions, threads.store, q)
     running = {state.session_id for state in (await threads.states()).values() if not state.idle}
     with suppress(JaceError):
@@ -53,19 +53,19 @@ async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Wor
 
 @router.get("/sessions/{id}/messages", response_model_exclude_none=True)
 def messages(record: ThisRecord, agent_id: Annotated[str, Query(alias="agentId")] = MAIN) -> list[Message]:
-    """The whole conversation, or a teammate's. Each compaction stands where it happened."""
+    """Returns the whole conversation, or a teammate's. Each compaction stands where it happened."""
     return record.messages(record.conversation(agent_id))
 
 
 @router.get("/sessions/{id}/teammates")
 def teammates(record: ThisRecord) -> list[Teammate]:
-    """Every agent that has worked beside the main one."""
+    """Lists every agent that has worked beside the main one."""
     return record.teammates()
 
 
 @router.delete("/sessions/{id}")
 async def delete_session(id: str, threads: AllThreads) -> dict[str, str | bool]:
-    """Cancels its turn and ends its streams first."""
+    """Deletes the session after cancelling its turn, and returns `{sessionId, deleted}`."""
     await threads.delete(id)
     return {"sessionId": id, "deleted": True}
 
@@ -74,8 +74,7 @@ async def delete_session(id: str, threads: AllThreads) -> dict[str, str | bool]:
 async def transcript(
     id: str, threads: AllThreads, events: Annotated[bool, Query(description="Events in place of messages.")] = False
 ) -> list[Message] | Json:
-    """What a compaction replaced, starting with the compaction before it.
-
+    """Returns what a compaction replaced, starting with the compaction before it.
     The id is a `transcriptFile`, or a session's id for its last compaction.
     """
     session_id, _, number = id.partition(".")

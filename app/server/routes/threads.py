@@ -25,7 +25,7 @@ _SYNONYMS = {"approve": "yes", "allow": "yes", "deny": "no", "reject": "no"}
 
 @router.post("", status_code=201)
 async def create_thread(threads: AllThreads, body: dict[str, Any] | None = None) -> ThreadState:
-    """Its id is its session's. It is stored from its first message on."""
+    """Makes a thread, which is stored from its first message on."""
     if body and body.keys() & MESSAGE_NAMES:
         raise HTTPException(400, "A thread starts empty. Make it, then POST the message to /v1/threads/{id}/turns.")
     return await _state(await threads.get(None))
@@ -33,12 +33,13 @@ async def create_thread(threads: AllThreads, body: dict[str, Any] | None = None)
 
 @router.get("/{id}")
 async def read_thread(thread: ThisThread) -> ThreadState:
+    """Returns its state."""
     return await _state(thread)
 
 
 @router.post("/{id}/turns", status_code=202)
 async def start_turn(thread: ThisThread, turn: Turn) -> ThreadState:
-    """Returns at once. All the events of the turn or command come after the `lastEventId` that is returned."""
+    """Starts a turn, which goes on if you disconnect. Its events come after the `lastEventId` that is returned."""
     before = (await thread.session.state()).seq
     await thread.session.send(turn.message, when="step" if turn.steer else "turn", mode=turn.mode, always=True)
     return (await _state(thread)).model_copy(update={"last_event_id": before})
@@ -54,7 +55,7 @@ async def stream_events(
     reopen: Annotated[bool, Query(description="With false, a session whose host has ended gives 503.")] = True,
     with_state: Annotated[bool, Query(alias="state", description="Adds `thread_state`; from the start only.")] = False,
 ) -> sse.EventStream:
-    """Every event of the session, from its start or after `Last-Event-ID`. `event:` is its type, `id:` its number."""
+    """Streams the events, from the start or after `Last-Event-ID`. `event:` is the type, and `id:` the number."""
     thread = await threads.get(id, take_over=reopen)
     after = after if last_event_id is None else last_event_id
     if after > (state := await thread.session.state()).seq:

@@ -36,7 +36,7 @@ async def show_help(app: JaceApp, result: Result) -> None:
     await app.session.query("show_report", NoneType, line="/help", report=replace(result.report, rows=rows))
 
 
-_HEADINGS = {
+HEADINGS = {
     "app": marked("Anywhere"),
     "sidebar": marked("Anywhere"),
     "prompt": marked("Prompt"),
@@ -101,7 +101,7 @@ async def show_keys(app: JaceApp, result: Result) -> None:
         tr("Plan review"): [(key, tr(what)) for key, what in _PLANS],
     }
     for key_id, binding in catalogue().items():
-        rows = sections.setdefault(tr(_HEADINGS[part_of(key_id)]), [])
+        rows = sections.setdefault(tr(HEADINGS[part_of(key_id)]), [])
         rows.append((app.keymap.labels(binding), tr(binding.description)))
     sections[tr("Anywhere")].sort(key=lambda row: int(row[0][1:]) if re.fullmatch(r"f\d+", row[0]) else 0)
     await app.push_screen(

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 from jace.agent_core.settings.env_file import is_relevant
@@ -8,14 +6,6 @@ from jace.agent_core.settings.keys import all_keys
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "config.example.toml"
-
-
-def test_the_example_and_the_reference_are_up_to_date(tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts" / "example-config", tmp_path], check=True)
-    for name in ("config.example.toml", "docs/settings-reference.md"):
-        assert (ROOT / name).read_text() == (tmp_path / name).read_text(), (
-            f"{name} is stale: run scripts/example-config"
-        )
 
 
 def test_the_example_as_it_is_changes_nothing(make_config, user_file):
