@@ -13,14 +13,9 @@ from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Attachment, Reminder
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Choice
-from jace.agent_core.features.git.feature import (
-    CommitArguments,
-    GitCommit,
-    GitTools,
-    open_repository,
-    protected,
-    row_of,
-)
+from jace.agent_core.features.git.commit import CommitArguments, GitCommit, row_of
+from jace.agent_core.features.git.feature import GitTools
+from jace.agent_core.features.git.reading import open_repository, protected
 from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line, printable, some, some_message

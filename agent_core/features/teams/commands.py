@@ -9,7 +9,7 @@ from jace.agent_core.features.plans import wording
 from jace.agent_core.features.plans.commands import enter
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.teams.feature import Teams
-from jace.agent_core.features.teams.teammates import Roster
+from jace.agent_core.features.teams.roster import Roster
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import plural, tr
 

@@ -11,9 +11,11 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.features import LEAD, MailRead
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Job, Method
+from jace.agent_core.features.teams.roster import Roster, mail_text
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.sub_agent import SubAgent
-from jace.agent_core.features.teams.teammates import Roster, TeammateRunner, mail_text, team_tools
+from jace.agent_core.features.teams.teammates import TeammateRunner
+from jace.agent_core.features.teams.tools import team_tools
 from jace.agent_core.tools.base import RunContext, Tool
 
 _ASLEEP = "They sleep between turns, and wake when you mail them or post tasks."

@@ -1,37 +1,27 @@
-"""Named teammates: who they are, their mail, their tools, and running them. They work only within the lead's turn."""
+"""Runs the named teammates. They work only within the lead's turn."""
 
 import asyncio
 import logging
-import re
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import Field
 
 from jace.agent_core import events as ev
 from jace.agent_core.engine.children import Outcome, ReadOnly, SubmitResult
 from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.engine.runner import Assignment, Runner
-from jace.agent_core.errors import JaceError, ToolError
-from jace.agent_core.events import MAIN
-from jace.agent_core.events.board import AgentStarted, Board, BoardSet, Node
-from jace.agent_core.events.display import Display
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events.board import AgentStarted, Board, Node
 from jace.agent_core.events.features import LEAD, MailKind, MailRead, MailSent, TeammateJoined
-from jace.agent_core.events.progress import STATES
-from jace.agent_core.events.tasks import ACTIVE, Task, TaskState
-from jace.agent_core.features.plans import graph
+from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.features.plans.feature import Plans
-from jace.agent_core.features.plans.proposal import Id
 from jace.agent_core.features.plans.scheduler import claim
 from jace.agent_core.features.plans.wording import results
 from jace.agent_core.features.teams.roles import CUT, prompt_of, team_limits
-from jace.agent_core.features.teams.settings import TeamSettings
+from jace.agent_core.features.teams.roster import Roster, mail_text
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, local, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
 
@@ -42,87 +32,6 @@ _SHARED = ("send_message", "sub_agent")
 """Tools of the lead that a teammate has too."""
 _PLAN_FIRST = marked('Change nothing until the lead has approved your plan. Send it with send_message and kind="plan".')
 _RESULT_TOKENS = 4000
-A = TypeVar("A", bound=Arguments)
-_WAIT = "To wait, end your reply: mail wakes you."
-
-
-class Roster:
-    """The teammates of a session and their inboxes, rebuilt from its log so that both outlast a crash."""
-
-    def __init__(self) -> None:
-        self.members: dict[str, TeammateJoined] = {}
-        self.mail: dict[str, MailSent] = {}
-        self._read: dict[str, int] = {}
-        """By mail, the turn in which it was read."""
-
-    def apply(self, event: ev.Event) -> None:
-        match event:
-            case TeammateJoined():
-                self.members[event.name] = event
-            case MailSent():
-                self.mail[event.id] = event
-            case MailRead():
-                self._read |= dict.fromkeys(event.ids, event.turn)
-            case ev.Rewound():
-                self.members = {name: member for name, member in self.members.items() if member.turn < event.to_turn}
-                self.mail = {name: mail for name, mail in self.mail.items() if mail.turn < event.to_turn}
-                self._read = {name: turn for name, turn in self._read.items() if turn < event.to_turn}
-            case ev.SessionStarted() | ev.Cleared(agent_id=ev.MAIN):
-                self.members, self.mail, self._read = {}, {}, {}
-
-    @property
-    def present(self) -> dict[str, TeammateJoined]:
-        """The teammates who have not shut down."""
-        return {name: member for name, member in self.members.items() if not self._granted(member, "shutdown")}
-
-    def next_id(self) -> str:
-        return f"m{len(self.mail) + 1}"
-
-    def name_of(self, agent_id: str) -> str:
-        """The teammate's name, or nothing for another agent."""
-        return next((name for name, member in self.members.items() if member.agent_id == agent_id), "")
-
-    def is_read(self, mail: MailSent) -> bool:
-        return mail.id in self._read
-
-    def unread(self, name: str) -> list[MailSent]:
-        return [mail for mail in self._since_joining(name) if mail.to == name and not self.is_read(mail)]
-
-    def answer(self, request: MailSent) -> MailSent | None:
-        return next((mail for mail in self.mail.values() if mail.reply_to == request.id), None)
-
-    def open_requests(self, name: str) -> list[MailSent]:
-        """The unanswered requests that were sent by or to someone."""
-        return [mail for mail in self._since_joining(name) if mail.kind != "message" and not self.answer(mail)]
-
-    def may_change(self, member: TeammateJoined) -> bool:
-        return not member.plan_first or self._granted(member, "plan")
-
-    def awaits_approval(self, member: TeammateJoined) -> bool:
-        return any(request.kind == "plan" for request in self.open_requests(member.name))
-
-    def _since_joining(self, name: str) -> list[MailSent]:
-        """Someone's mail since they joined, since an earlier teammate may have had the same name."""
-        since = self.members[name].seq if name in self.members else 0
-        return [mail for mail in self.mail.values() if mail.seq > since and name in (mail.sender, mail.to)]
-
-    def _granted(self, member: TeammateJoined, kind: str) -> bool:
-        answers = (self.answer(mail) for mail in self._since_joining(member.name) if mail.kind == kind)
-        return any(answer and answer.approve for answer in answers)
-
-
-def mail_text(mails: list[MailSent]) -> str:
-    """The mails as text for the recipient's conversation."""
-    return "\n\n".join(f"{_heading(mail)}\n{mail.text}".rstrip() for mail in mails)
-
-
-def _heading(mail: MailSent) -> str:
-    if mail.reply_to:
-        return f"# {mail.sender} has {'approved' if mail.approve else 'refused'} your request {mail.reply_to}"
-    if mail.kind == "message":
-        return f"# Mail from {mail.sender}"
-    wish = "approve this plan" if mail.kind == "plan" else "shut down"
-    return f'# Request {mail.id}: {mail.sender} asks you to {wish}. Answer with send_message and reply_to="{mail.id}"'
 
 
 class TeammateRunner(ReadOnly):
@@ -276,198 +185,3 @@ class TeammateRunner(ReadOnly):
             self.send(name, LEAD, f"Task [{node.task.id}] {node.task.title} is {state}.\n{text}")
         elif text.strip() or name in roster.present:
             self.send(name, LEAD, f"I failed: {text}" if failed else text or "I have nothing to report.")
-
-
-class TeamTool(Tool[A]):
-    effect = "read"
-    """It has no effect of its own, since a teammate's calls pass the gate."""
-    on_demand = main_only = waits = True
-
-    def __init__(self, teammates: TeammateRunner) -> None:
-        self._teammates = teammates
-
-    def _spend_message(self, context: RunContext) -> None:
-        if self._teammates.sent >= (most := context.config.table(TeamSettings).messages):
-            raise ToolError(
-                "The team has used its {messages} for this turn (teams.messages). Finish now.",
-                messages=Message.plural("{n} message", "{n} messages", most),
-            )
-        self._teammates.sent += 1
-
-
-class Spawn(Arguments):
-    name: str
-    role: str
-    task: str | None = Field(default=None, description="Without one, it takes tasks from the board")
-    worktree: bool | None = Field(default=None, description="It works in a git worktree, which is merged back")
-    plan_first: bool | None = Field(default=None, description="It changes nothing until you approve its plan")
-
-
-class SpawnTeammate(TeamTool[Spawn]):
-    name = "spawn_teammate"
-    description = (
-        "Start a named teammate that works beside you, sees nothing of this conversation and mails you its results. "
-        "See also post_tasks and send_message."
-    )
-    arguments = Spawn
-
-    async def preview(self, arguments: Spawn, context: RunContext) -> Display:
-        name, present, most = (
-            arguments.name,
-            self._teammates.roster.present,
-            context.config.table(TeamSettings).teammates,
-        )
-        if not re.fullmatch(r"\w[\w-]{0,31}", name) or name.lower() in (LEAD, MAIN, "user"):
-            raise ToolError(
-                "{name!r} cannot name a teammate. Use up to 32 letters, digits, - and _.", name=one_line(name, 40)
-            )
-        if name in present:
-            raise ToolError("{name} is on the team already. Give it work with send_message.", name=name)
-        if len(present) >= most:
-            raise ToolError(
-                "The limit is {teammates} (teams.teammates). Use or shut down one of them.",
-                teammates=Message.plural("{n} teammate", "{n} teammates", most),
-            )
-        return Display(verb=marked("Spawn"), subject=name, note=one_line(arguments.role, 60), body=arguments.task or "")
-
-    async def run(self, arguments: Spawn, context: RunContext) -> ToolResult:
-        teammates, name = self._teammates, arguments.name
-        merger = teammates.runner.feature(Merges).merger
-        worktree = await merger.wanted(bool(arguments.worktree), context.config.table(TeamSettings).worktrees)
-        self._spend_message(context)
-        joined = TeammateJoined(
-            agent_id=f"{name}@{teammates.runner.log.last_seq}",
-            name=name,
-            role=arguments.role,
-            worktree=worktree,
-            plan_first=bool(arguments.plan_first),
-        )
-        context.emit(joined)
-        if task := arguments.task or (joined.plan_first and "Look at what your role needs, and send me your plan."):
-            teammates.send(LEAD, name, task)
-        teammates.activate(name)
-        return ToolResult(f"{name} has joined. {_WAIT}")
-
-
-class Posted(Arguments):
-    id: Id
-    title: str
-    description: str | None = None
-    depends_on: list[Id] | None = None
-
-
-class Post(Arguments):
-    tasks: list[Posted] = Field(min_length=1)
-
-
-class PostTasks(TeamTool[Post]):
-    name = "post_tasks"
-    description = (
-        "Add tasks to the team's board. Each idle teammate claims one whose dependencies are done. "
-        "Posting the id of a pending or failed task replaces it."
-    )
-    takes = "tasks:[{id,title}]"
-    arguments = Post
-
-    async def preview(self, arguments: Post, context: RunContext) -> Display:
-        body = "\n".join(f"[{task.id}] {task.title}" for task in arguments.tasks)
-        return Display(verb=marked("Post"), body=body).worded(
-            subject=Message.plural("{n} task", "{n} tasks", len(arguments.tasks))
-        )
-
-    async def run(self, arguments: Post, context: RunContext) -> ToolResult:
-        teammates = self._teammates
-        nodes = teammates.board.nodes if teammates.board else {}
-        new = [
-            Task(
-                id=t.id, title=one_line(t.title), description=t.description or "", depends_on=tuple(t.depends_on or ())
-            )
-            for t in arguments.tasks
-        ]
-        names = {task.id for task in new}
-        tasks = [*(node.task for name, node in nodes.items() if name not in names), *new]
-        faults = await asyncio.to_thread(graph.faults, tasks)
-        again = [node for name, node in nodes.items() if name in names]
-        faults += [
-            Message("Task {id} is {state}; use another id.", id=n.task.id, state=Message(STATES[n.state]))
-            for n in again
-            if n.state in (*ACTIVE, "done")
-        ]
-        if faults:
-            raise ToolError("Nothing was posted. {faults}", faults=Message.joined(" ", faults))
-        self._spend_message(context)
-        context.emit(BoardSet(board=BOARD, kind="todo", goal="The teammates' tasks", tasks=tuple(tasks)))
-        for node in again:
-            context.emit(node.changed(BOARD, "pending"))
-        teammates.activate(*teammates.roster.present)
-        return ToolResult(
-            f"Posted. {_WAIT if teammates.roster.present else 'Nobody claims them until you spawn_teammate.'}"
-        )
-
-
-class Mail(Arguments):
-    to: str = Field(description="A teammate's name, or lead")
-    text: str = ""
-    kind: MailKind | None = Field(
-        default=None, description="plan: ask the lead to approve yours. shutdown: ask a teammate to leave"
-    )
-    reply_to: str | None = Field(default=None, description="The id of the request that this answers")
-    approve: bool | None = None
-
-
-class SendMessage(TeamTool[Mail]):
-    name = "send_message"
-    description = "Mail a teammate or the lead, make a request, or answer one."
-    takes = "to,text"
-    arguments = Mail
-
-    async def preview(self, arguments: Mail, context: RunContext) -> Display:
-        verb = (
-            marked("Answer")
-            if arguments.reply_to
-            else marked("Ask")
-            if arguments.kind in ("plan", "shutdown")
-            else marked("Mail")
-        )
-        return Display(verb=verb, subject=arguments.to, note=one_line(arguments.text, 60), body=arguments.text)
-
-    async def run(self, arguments: Mail, context: RunContext) -> ToolResult:
-        teammates, to, kind = self._teammates, arguments.to, arguments.kind or "message"
-        sender = teammates.roster.name_of(context.agent_id) or LEAD
-        if to not in (others := [name for name in (LEAD, *teammates.roster.present) if name != sender]):
-            raise ToolError(
-                "You cannot mail {to!r}. There are: {others}.",
-                to=one_line(to, 40),
-                others=", ".join(others) or Message("no teammates"),
-            )
-        if arguments.reply_to:
-            return self._answer(sender, arguments)
-        if (kind == "plan" and to != LEAD) or (kind == "shutdown" and sender != LEAD):
-            raise ToolError("A plan goes to the lead, and only the lead asks for a shutdown.")
-        if not (arguments.text.strip() or kind == "shutdown"):
-            raise ToolError("The text is empty. Say what you want.")
-        self._spend_message(context)
-        name = teammates.send(sender, to, arguments.text, kind)
-        text = "Sent." if kind == "message" else f"Sent as request {name}."
-        return ToolResult(f"{text} {_WAIT}" if sender == LEAD else text, ends_run=kind == "plan")
-
-    def _answer(self, sender: str, mail: Mail) -> ToolResult:
-        requests = {
-            r.id: r for r in self._teammates.roster.open_requests(sender) if (r.sender, r.to) == (mail.to, sender)
-        }
-        if not (request := requests.get(mail.reply_to or "")):
-            known = ", ".join(requests) or Message("none")
-            raise ToolError(
-                "{to} has no open request {request!r} to you. The open ones: {known}.",
-                to=mail.to,
-                request=mail.reply_to,
-                known=known,
-            )
-        if mail.approve is None:
-            raise ToolError("An answer needs `approve`, true or false.")
-        self._teammates.send(sender, mail.to, mail.text, reply_to=request.id, approve=mail.approve)
-        return ToolResult(f"Request {request.id} is answered.", ends_run=mail.approve and request.kind == "shutdown")
-
-
-def team_tools(teammates: TeammateRunner) -> list[Tool[Any]]:
-    return [SpawnTeammate(teammates), PostTasks(teammates), SendMessage(teammates)]
