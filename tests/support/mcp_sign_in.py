@@ -1,6 +1,7 @@
 """An authorisation server for support/mcp_shop.py, and a user who signs in there."""
 
 import asyncio
+import os
 import re
 import urllib.request
 from urllib.parse import urlencode
@@ -19,15 +20,19 @@ def site(request):
     return str(request.base_url).rstrip("/")
 
 
+def named_issuer(request):
+    return site(request) + os.environ.get("ISSUER_PATH", "")
+
+
 def resource(request):
-    return JSONResponse({"resource": f"{site(request)}/mcp", "authorization_servers": [site(request)]})
+    return JSONResponse({"resource": f"{site(request)}/mcp", "authorization_servers": [named_issuer(request)]})
 
 
 def issuer(request):
     endpoints = {f"{name}_endpoint": f"{site(request)}/{name}" for name in ("authorization", "token", "registration")}
     offers = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
     return JSONResponse(
-        {"issuer": site(request), "token_endpoint_auth_methods_supported": ["none"], **endpoints, **offers}
+        {"issuer": named_issuer(request), "token_endpoint_auth_methods_supported": ["none"], **endpoints, **offers}
     )
 
 
@@ -58,7 +63,7 @@ async def identity_provider(request):
 SIGN_IN = Starlette(
     routes=[
         Route("/.well-known/oauth-protected-resource{rest:path}", resource),
-        Route("/.well-known/oauth-authorization-server", issuer),
+        Route("/.well-known/oauth-authorization-server{rest:path}", issuer),
         Route("/registration", register, methods=["POST"]),
         Route("/authorization", authorize),
         Route("/token", token, methods=["POST"]),

@@ -1,6 +1,7 @@
 """Signs in to a server with OAuth once the user agrees, and keeps the tokens in a versioned file."""
 
 import asyncio
+import hashlib
 import os
 import secrets
 import sys
@@ -39,7 +40,7 @@ USER = "local"
 
 class StoredSignIn(Data, frozen=True, kw_only=True):
     value: str
-    """The SDK's own JSON, which has a version of its own."""
+    """The SDK's own JSON, which has a version of its own; or under `issuer:…`, a URL."""
     expires: float | None = None
 
 
@@ -71,6 +72,15 @@ class SignIns:
         self, key: "StoreKey", expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
         return await asyncio.to_thread(self._swap, str(key), expected, value, ttl)
+
+    def first_issuer(self, client: str, issuer: str) -> str:
+        """The issuer that is on record for a client, or else this one, which is then recorded. It blocks."""
+        key = f"issuer:{hashlib.sha256(client.encode()).hexdigest()}"
+        if kept := self.read().get(key):
+            return kept.value
+        with suppress(SettingsError, OSError):  # as in a read-only home
+            self._swap(key, None, issuer, None)
+        return issuer
 
     def _swap(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
         with self._file.edit() as data:
@@ -118,7 +128,7 @@ async def authorisation(server: Server) -> oauth.UserAuth | None:
         http_client_factory=_client,
         authorization_handler=partial(_sign_in, server),
         client_metadata_url=entry.oauth.get("clientMetadataUrl"),
-        server_settings={entry.url: await _settings(entry.url, entry.oauth)},
+        server_settings={entry.url: await _settings(entry.url, entry.oauth, store)},
     )
     return app.auth(entry.url, user_id=USER)
 
@@ -135,23 +145,37 @@ async def sign_out(server: Server) -> None:
         ) from None
 
 
-async def _settings(url: str, written: Mapping[str, str]) -> oauth.ServerSettings:
+async def _settings(url: str, written: Mapping[str, str], store: SignIns) -> oauth.ServerSettings:
     settings: dict[str, Any] = {"scopes": written["scopes"].split() if "scopes" in written else None}
     if grant := _grant(written):
         settings |= {"grant": grant, "scopes": settings["scopes"] or []}
     if port := written.get("callbackPort"):
         settings |= {"redirect_uri": f"http://localhost:{port}/callback", "allow_fixed_redirect_uri": True}
     if client_id := written.get("clientId"):
-        app = oauth.OAuthApp("Jace", store=oauth.InMemoryOAuthStore(), http_client_factory=_client)
-        finder = app.auth(url, user_id=USER)
         key = written.get("privateKey")
         settings["client"] = oauth.RegisteredClient(
-            issuer=written.get("issuer") or (await finder.discover()).authorization_server.issuer,
+            issuer=written.get("issuer") or await _named_issuer(url, written, store),
             client_id=client_id,
             client_secret=written.get("clientSecret"),
             assertion_provider=partial(_assertion, client_id, key, written.get("algorithm", "RS256")) if key else None,
         )
     return oauth.ServerSettings(**settings)
+
+
+async def _named_issuer(url: str, written: Mapping[str, str], store: SignIns) -> str:
+    """The issuer that the server names. A client's secret or ID token goes only to the first that it has named."""
+    app = oauth.OAuthApp("Jace", store=oauth.InMemoryOAuthStore(), http_client_factory=_client)
+    issuer = (await app.auth(url, user_id=USER).discover()).authorization_server.issuer
+    if written.get("clientSecret") or written.get("idToken"):
+        client = f"{url.partition('?')[0]} {written['clientId']}"
+        if (first := await asyncio.to_thread(store.first_issuer, client, issuer)) != issuer:
+            raise SettingsError(
+                "It now names the authorisation server {issuer}, and not {first}, so your secret was not sent. "
+                'If that is right, put it in "oauth" as "issuer".',
+                issuer=one_line(issuer, 200),
+                first=one_line(first, 200),
+            )
+    return issuer
 
 
 def _grant(written: Mapping[str, str]) -> oauth.Grant | None:

@@ -67,6 +67,22 @@ async def test_an_id_token_signs_in_through_the_identity_provider(with_servers, 
     assert "current9Zq4Xw7Lk2" not in (home / FILE).read_text()
 
 
+async def test_a_secret_does_not_follow_a_server_to_another_issuer_unless_that_is_named(with_servers, monkeypatch):
+    async def start(**changes):
+        agent = await with_servers(a=cross_app(port, **changes))
+        await servers(agent)["a"].settled()
+        state = servers(agent)["a"].state
+        await agent.close()
+        return state, notices(agent)
+
+    async with shop(for_strangers=SIGN_IN) as port:
+        assert [(await start())[0] for _ in range(2)] == ["ready", "ready"]
+        monkeypatch.setenv("ISSUER_PATH", "/other")
+        state, told = await start()
+        assert state == "failed" and "your secret was not sent" in told
+        assert (await start(issuer=f"http://127.0.0.1:{port}/other"))[0] == "ready"
+
+
 @pytest.mark.parametrize(
     ("changes", "told"),
     [

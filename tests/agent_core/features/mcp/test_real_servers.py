@@ -63,6 +63,7 @@ async def everything(request):
 async def test_server_everything(everything, with_servers, server, project):
     agent = await with_servers(e=everything)
     assert "is 5" in await called(agent, server, "mcp__e__get-sum", a=2, b=3)
+    assert (await called(agent, server, "mcp__e__get-structured-content", location="Chicago")).count("humidity") == 1
     await called(agent, server, "mcp__e__get-tiny-image")
     assert "data:image/png;base64," in json.dumps(server.requests[-1]["messages"][-1])
     assert project.as_uri() in await called(agent, server, "mcp__e__get-roots-list")
