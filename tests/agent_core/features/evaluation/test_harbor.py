@@ -85,7 +85,7 @@ def test_a_suite_with_an_old_failure_does_not_judge_there(project, tmp_path):
 
 
 @pytest.mark.outside("Harbor")
-def test_harbor_loads_the_tasks_and_the_manuals_job_and_has_jace_solve_one(project, tmp_path, server):
+def test_harbor_loads_the_tasks_and_the_manuals_job_and_has_jace_solve_one(project, tmp_path, server, home):
     shop(project)
     task, server.default = exported(project, tmp_path), Replay(project)
     (job,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/eval.md").read_text(), re.DOTALL)
@@ -96,11 +96,17 @@ def test_harbor_loads_the_tasks_and_the_manuals_job_and_has_jace_solve_one(proje
     (tmp_path / "launch").write_text(launcher)
     (tmp_path / "launch").chmod(0o755)
 
+    (home / ".jace").mkdir(exist_ok=True)
+    (home / ".jace/config.toml").write_text(
+        f"[models.other]\nplatform = 'here'\n[platforms.here]\nbase_url = '{server.url}'\n"
+    )
+
     subprocess.run(
         [HARBOR, "-P", loaded["client"], f"--instruction={instruction}", "--logs-dir=../logs", "--launcher=../launch"],
         cwd=container(task, tmp_path / "app"),
-        env=os.environ | {"HARBOR_ACP_AUTH_POLICY": "disabled"},
+        env=os.environ | {"ACP_RUNNER_REQUESTED_MODEL": "local/other"},
         check=True,
     )
 
     assert (replaced, reward(task, tmp_path / "app")) == (1, 1)
+    assert {request["model"] for request in server.requests} == {"other"}
