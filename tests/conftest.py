@@ -21,6 +21,7 @@ SLOW = (
     "tests/agent_core/features/attempts",
     "tests/agent_core/features/background",
     "tests/agent_core/features/checks/test_affected.py",
+    "tests/agent_core/features/checks/test_false_success.py",
     "tests/agent_core/features/code_index",
     "tests/agent_core/features/evaluation",
     "tests/agent_core/features/language_servers",

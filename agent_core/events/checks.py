@@ -39,6 +39,12 @@ class CheckRan(Event, frozen=True, kw_only=True):
     """False for a run in a child agent's worktree."""
     empty: bool = False
     """Whether it found no test, or could not start, and so proves nothing."""
+    tests: int | None = None
+    """How many tests passed or failed, where that is known."""
+    unsure: bool = False
+    """Whether its output leaves open if it ran all its tests."""
+    unreached: tuple[str, ...] = ()
+    """The Go packages whose tests a failure kept from running. An empty name stands for any part of the check."""
 
     @property
     def status(self) -> CheckStatus:
@@ -57,6 +63,8 @@ class CheckRow(Data, frozen=True, kw_only=True):
     """Its counts, and how many failures are new; or why it was not run."""
     blocks: bool = False
     """Whether it keeps the turn from being a success."""
+    inconclusive: bool = False
+    """Whether an old failure stopped it, so that it says nothing of the turn's changes."""
 
     @property
     def text(self) -> Message:

@@ -207,7 +207,7 @@ def _without_restated(blocks: list[_Block]) -> list[_Block]:
         return [tuple(words[at:]) for at in range(len(words))]
 
     detailed = [block for block in blocks if block.titled and block.fails and block.places]
-    told = [ends(block.name) for block in detailed]
+    told = [ends(re.sub(r"^ERROR at \w+ of ", "", block.name)) for block in detailed]
     descriptions = {block.message.partition("\n")[0] for block in detailed}
     descriptions |= {f"{block.name} {block.message}".partition("\n")[0] for block in detailed}
     names, endings = {each[0] for each in told if each}, {end for each in told for end in each}

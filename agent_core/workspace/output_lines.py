@@ -37,8 +37,8 @@ SOME_FAILED = re.compile(
 )
 DURATION = re.compile(r"[(\[]?\b\d+(?:\.\d+)? ?m?s\b[)\]]?")
 MARK = re.compile(
-    r"^\s*(?:(?:--- |\[ *)?(?:FAIL(?:ED|URE)?\b|ERROR(?=: \S+ \())(?: *\]|:)?|not ok\b(?: \d+)?(?: -)?"
-    r"|[✖✘✗✕×●❌](?: \[\w+\]:)?|\d+\)(?= )|\[?失败[\]:： ])"
+    r"^\s*(?:(?:--- |\[ *)?(?:FAIL(?:ED|URE)?\b|ERROR(?=: \S+ \(| \S+\.py(?:::| - |$)))(?: *\]|:)?"
+    r"|not ok\b(?: \d+)?(?: -)?|[✖✘✗✕×●❌](?: \[\w+\]:)?|\d+\)(?= )|\[?失败[\]:： ])"
     r"|(?:\.\.\. (?:FAIL(?:ED)?|ERROR)|(?<=\S) (?:FAILED|ERROR)(?: +\[ *\d+%\])?|<<< \w+!)$"
 )
 """What says, before or after a test's name, that it failed."""

@@ -1,10 +1,10 @@
-"""Test runners: which files they collect, and the command that runs only some of those."""
+"""Test runners: which files they collect, and the commands that run only some of those, or go on after a failure."""
 
 import glob
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -29,6 +29,72 @@ _ODD = re.compile(r"^-|[^\w ./@()\[\]+-]")
 _PYTEST_SETTINGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _LONGEST = 6000
 """The characters of a command. Windows takes about 8,000."""
+_RUNNERS = {
+    "pytest": "pytest",
+    "unittest": "unittest|python",
+    "jest": "jest",
+    "vitest": "vitest",
+    "mocha": "_?mocha",
+    "node": "node|tsx",
+    "go": "go ",
+    "cargo": "cargo test",
+    "maven": "mvn",
+    "gradle": "gradle",
+}
+_GOING_ON = {
+    "pytest": ("--continue-on-collection-errors", "--maxfail=0"),
+    "jest": ("--bail=0",),
+    "vitest": ("--bail=0",),
+    "mocha": ("--no-bail",),
+    "cargo": ("--no-fail-fast",),
+    "maven": ("-Dmaven.test.failure.ignore=true",),
+    "gradle": ("--continue",),
+}
+_BAIL = re.compile(r" (?:--bail(?:[ =](?:\d+|true))?|--?failfast)(?= |$)")
+
+
+def runner_of(step: Step) -> str:
+    """Which of the runners that Jace knows well a step starts, or nothing."""
+    if not (tool := tool_of(step)) or tool[1] != "test":
+        return ""
+    return next((name for name, start in _RUNNERS.items() if re.match(start, step.line)), "")
+
+
+def bails(step: Step) -> bool:
+    """Whether a step has an option that ends it at a failure. pytest says so in its output."""
+    return bool(_BAIL.search(step.line)) or _short_bail(step) in step.arguments
+
+
+def _short_bail(step: Step) -> str | None:
+    return {"mocha": "-b", "jest": "-b", "unittest": "-f"}.get(runner_of(step))
+
+
+def going_on(command: str, project: ProjectScripts) -> list[str]:
+    """Commands that together do what a check does, but go on after a failure. Empty if there are none."""
+    steps = project.steps(command)
+    tools = list(filter(tool_of, steps))
+    if any(name.startswith("file:") for step in steps for name in step.within):
+        passes_on = len(tools) == 1 and "$@" in tools[0].words and len(tools[0].within) == 1
+        options = _GOING_ON.get(runner_of(tools[0]), ()) if passes_on and len(simple_commands(command)) == 1 else ()
+        return [" ".join([command, *options])] if options else []
+    commands = []
+    for step in (step for step in steps if step.program != "echo"):
+        if step not in tools or compiles(step, project) or not (words := _by_itself(step, step.written, project)):
+            return []
+        line = _BAIL.sub("", " ".join(word for word in words if word != _short_bail(step)))
+        own, dashes, rest = line.partition(" -- ")
+        commands.append(" ".join([own, *_GOING_ON.get(runner_of(step), ())]) + dashes + rest)
+    return [] if commands == [command] else commands
+
+
+def _by_itself(step: Step, words: Sequence[str], project: ProjectScripts) -> list[str] | None:
+    """These words of a step as a command that needs no script around it, if they can be one."""
+    if step.folder or re.search(r"[$<>`]", "".join(step.words)):
+        return None
+    first = next(at for at, word in enumerate(words) if not re.match(r"\w+=", word))
+    if not any(name.startswith("npm:") for name in step.within) or words[first] in ("node", "npx"):
+        return list(words)
+    return [*words[:first], "npx", *words[first:]] if project.has(f"node_modules/.bin/{words[first]}") else None
 
 
 def is_test_file(path: str) -> bool:
@@ -46,8 +112,7 @@ class Narrowing:
         """`head` is what comes before the arguments that choose tests."""
         self._step, self._head, self._root = step, head, project.root
         self._python_files = _python_files(project) if step.program == "pytest" else re.compile(r"(?:.*/)?test\w*\.py$")
-        self._runner = {"_mocha": "mocha", "tsx": "node"}.get(step.program, step.program)
-        self._runner = "unittest" if self._runner.startswith("python") else self._runner
+        self._runner = runner_of(step)
         self._targets = [step.words[at].removeprefix("./").rstrip("/") for at in _targets(step, project)]
 
     @classmethod
@@ -55,7 +120,7 @@ class Narrowing:
         """`None` if the check is not one run of a known runner, or needs other steps first."""
         steps = project.steps(command)
         runs = [step for step in steps if (tool := tool_of(step)) and tool[1] == "test"]
-        if len(runs) != 1 or not re.match(r"pytest|unittest|python|jest|vitest|_?mocha|node|tsx|go ", runs[0].line):
+        if len(runs) != 1 or runner_of(runs[0]) in ("", "cargo", "maven", "gradle"):
             return None
         step = runs[0]
         targets = _targets(step, project)
@@ -67,15 +132,10 @@ class Narrowing:
             passes_on = "$@" in step.words and len(step.within) == len(simple_commands(command)) == 1
             return cls(step, [command], project) if passes_on and not targets else None
         earlier = steps[: steps.index(step)]
-        if "$" in "".join(step.words) or any(not tool_of(each) or compiles(each, project) for each in earlier):
+        if any(not tool_of(each) or compiles(each, project) for each in earlier):
             return None
-        head = [word for at, word in enumerate(step.written) if at not in targets]
-        first = next(at for at, word in enumerate(head) if not re.match(r"\w+=", word))
-        if any(name.startswith("npm:") for name in step.within) and head[first] not in ("node", "npx"):
-            if not project.has(f"node_modules/.bin/{head[first]}"):
-                return None
-            head.insert(first, "npx")
-        return cls(step, head, project)
+        head = _by_itself(step, [word for at, word in enumerate(step.written) if at not in targets], project)
+        return cls(step, head, project) if head else None
 
     def runs(self, path: str) -> bool:
         """Whether a file may be among the check's tests."""

@@ -18,7 +18,7 @@ _WORDS = {
 _KIND = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
 _NUMBER_FIRST = re.compile(rf"(?i)(?P<number>\d+) ?(?:[个项条]?(?:测试|用例)?|tests? )(?:{_KIND})(?![a-z])")
 _NUMBER_LAST = re.compile(rf"(?i)(?<!expected )(?<![a-z])(?:{_KIND}|tests(?= \d))(?:[:=：] ?| )(?P<number>\d+)")
-_OF_FILES = re.compile(r"\W*Test (?:Suites|Files)")
+_OF_FILES = re.compile(r"\W*Test (?:Suites|Files)|.*Tests run: .* Time elapsed")
 _GO = {"failed": r"^--- FAIL: ", "passed": r"^--- PASS: ", "packages": r"^ok\s+\S+\s+(?:[\d.]+s|\(cached\))"}
 
 
@@ -28,10 +28,11 @@ class Totals:
         lines = read_lines(output[-_TAIL:])
         for text in (line.text for line in lines if line.kind == "totals" and not _OF_FILES.match(line.text)):
             pattern = _NUMBER_LAST if re.search(r"^[#ℹ] |Tests run:|\w=\d|[:：] ?\d+$", text) else _NUMBER_FIRST
+            # Cargo gives totals for each program, and Maven for each module. Other runners end with their sum.
+            is_part = text.startswith("test result:") or "Tests run:" in text
             for found in pattern.finditer(text):
                 kind = next((kind for kind in _WORDS if found[kind]), "all")
-                # Cargo gives totals for each program. Other runners end with their sum.
-                counts[kind] = int(found["number"]) + (counts[kind] if text.startswith("test result:") else 0)
+                counts[kind] = int(found["number"]) + (counts[kind] if is_part else 0)
         if not counts:
             counts.update({kind: len(re.findall(pattern, output, re.MULTILINE)) for kind, pattern in _GO.items()})
         if "passed" not in counts:
@@ -41,6 +42,16 @@ class Totals:
     @property
     def failures(self) -> int:
         return self._counts["failed"] + self._counts["errors"]
+
+    @property
+    def failed(self) -> int:
+        """The tests that failed, without the errors."""
+        return self._counts["failed"]
+
+    @property
+    def ran(self) -> int:
+        """The tests that passed or failed."""
+        return self._counts["passed"] + self._counts["failed"]
 
     @property
     def passed(self) -> int:

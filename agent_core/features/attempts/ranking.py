@@ -16,6 +16,7 @@ _SHOWN_CHARACTERS = 100_000
 _UNCHECKED = marked(
     "No check ran, so nothing shows that any of them works. --check COMMAND or checks.commands names one."
 )
+_STOPPED = marked("An old failure stops a check, so nothing shows that any of them works.")
 
 
 class Standing(IntEnum):
@@ -75,7 +76,8 @@ class Result(Struct, frozen=True):
 
     @property
     def is_checked(self) -> bool:
-        return bool(self.attempt.ended and any(row.status != "not_run" for row in self.attempt.ended.checks))
+        rows = self.attempt.ended.checks if self.attempt.ended else ()
+        return any(row.status != "not_run" for row in rows) and not any(row.inconclusive for row in rows)
 
     @property
     def verdict(self) -> Message:
@@ -155,8 +157,9 @@ class Ranking:
     @property
     def remarks(self) -> list[Message]:
         """What the ranking rests on, where that is not the checks."""
-        unchecked = self.best and not self.best.is_checked
-        remarks = [Message(_UNCHECKED)] if unchecked else []
+        remarks = []
+        if self.best and not self.best.is_checked and (ended := self.best.attempt.ended):
+            remarks.append(Message(_STOPPED if any(row.inconclusive for row in ended.checks) else _UNCHECKED))
         preferred = self.round.preferred
         return remarks + ([Message.both(preferred.reason, preferred.local_reason)] if preferred else [])
 

@@ -133,9 +133,9 @@ class Checks(Feature):
         if context.policy.mode == "sandboxed":
             context = replace(context, confined=True)
         found = await checks_of(context) if checks is None else checks
-        verification = Verification(found, watcher.record, self._runner, context)
-        verification.gone = watcher.gone(found) if checks is None else ()
-        return verification
+        return Verification(
+            found, watcher.began_with if checks is None else None, watcher.record, self._runner, context
+        )
 
     async def after_turn(self, context: RunContext) -> None:
         """A turn that was cut short runs nothing, but still says how the checks stand."""

@@ -15,7 +15,7 @@ from jace.agent_core.workspace.output_lines import ran_no_tests
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.totals import Totals
 
-_SOURCE = re.compile(
+SOURCE = re.compile(
     r"\.(?:pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|[ch](?:c|h|pp|xx)?|java|kts?|scala|groovy|gradle|cs|rb|php|swift|dart|lua"
     r"|exs?|zig|sh|sql|toml|ya?ml|ini|cfg)$|(?:^|/)(?:Makefile|package\.json|tsconfig\.json|go\.mod|pom\.xml)$"
 )
@@ -23,7 +23,7 @@ _SOURCE = re.compile(
 _NOT_INSTALLED = re.compile(r"(?:>.*\n|\n)*(?:\S+: No module named \w+|.*: (?:command )?not found)")
 """All that Python or a shell prints then, after what npm says of its script."""
 _GAVE_UP = re.compile(r"(?im)^(?:!+ Interrupted: \d+ errors? during collection|(?:=+ )?no tests ran\b)")
-"""What pytest or unittest says if it ran nothing. Such a failure, however old, hides any new one."""
+"""What pytest or unittest says if it ran nothing."""
 
 
 class Result(Struct, frozen=True):
@@ -60,6 +60,9 @@ class Record:
         """The longest that a check has taken. A run that failed may have ended early."""
         return max((result.ran.seconds for (ran, _), result in self._results.items() if ran == command), default=None)
 
+    def most_tests(self, command: str) -> int:
+        return max((result.ran.tests or 0 for (ran, _), result in self._results.items() if ran == command), default=0)
+
     def remember(self, result: Result) -> None:
         self._results[result.ran.command, self.key(result.ran.files)] = result
 
@@ -69,7 +72,7 @@ class Record:
     async def add(self, check: Check, output: Output, start: FileState, context: RunContext | None) -> FileState:
         """Record a run that began on the files of `start`, and return those that it left. `context` is told of it."""
         end = await self.states.take()
-        void = any(map(_SOURCE.search, end.changed_since(start)))
+        void = any(map(SOURCE.search, end.changed_since(start)))
         if not void:
             self._same_as[end.digest] = self.key(start.digest)
         ran = await asyncio.to_thread(described, check, output, "" if void else end.digest, self._in_project)
@@ -88,6 +91,8 @@ def described(check: Check, output: Output, files: str, in_project: bool = False
     counts = Message.of(nothing or totals.message)
     if not (output.passed or totals.passed) and _GAVE_UP.search(output.whole):
         counts = Message.joined(", ", [counts, Message("no test ran")])
+    elif output.extent.denial == "ended early":
+        counts = Message.joined(", ", [counts, Message("it ended before its tests did")])
     return CheckRan(
         command=check.command,
         name=check.name,
@@ -100,4 +105,7 @@ def described(check: Check, output: Output, files: str, in_project: bool = False
         seconds=round(output.seconds, 3),
         in_project=in_project,
         empty=bool(nothing),
+        tests=0 if nothing else output.extent.tests,
+        unsure=output.extent.unsure or bool(nothing),
+        unreached=() if nothing else output.extent.unreached,
     )

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.events.checks import CALLER
+from jace.agent_core.features.checks.extent import Extent, extent
 from jace.agent_core.features.jobs.feature import Jobs
 from jace.agent_core.text import duration_message, one_line
 from jace.agent_core.text.language import Message
@@ -20,6 +22,7 @@ from jace.agent_core.tools.executor import Executor
 from jace.agent_core.workspace.digest import Failure, digest
 from jace.agent_core.workspace.output import sample
 from jace.agent_core.workspace.output_lines import ERROR_WORD
+from jace.agent_core.workspace.project_scripts import ProjectScripts
 
 _ROOM = 12_000
 _MOST_KEYS = 5000
@@ -27,6 +30,7 @@ _ASSERTION_ROWS = 4
 _PATH = re.compile(r"(?:[A-Za-z]:)?[/\\][^\s'\"`]+")
 _INCIDENTAL = re.compile(rf"\d+|{_PATH.pattern}|npm notice.*\n?")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\[.*\]|\{.*\}")
+_ENDED_EARLY = "\n\nerror: The test runner exited with status 0 before it had finished, so it has not passed."
 
 
 class Output(Struct, frozen=True):
@@ -41,6 +45,16 @@ class Output(Struct, frozen=True):
     started: bool = True
     text: str = ""
     """What a model would read of it."""
+    extent: Extent = Extent()
+
+    def judged(self, command: str) -> "Output":
+        """The same with how far it got, and as a failure if that belies an exit code of 0."""
+        if self.unfinished:
+            return self
+        found = extent(command, self.whole, self.passed, ProjectScripts(self.root, lambda _: True))
+        why = _ENDED_EARLY if found.denial == "ended early" else ""
+        passed = self.passed and not found.denial
+        return replace(self, passed=passed, whole=self.whole + why, text=self.text + why, extent=found)
 
     def failures(self) -> tuple[str, ...]:
         """A key for each failure, which stays the same when its line moves or the project is elsewhere."""
@@ -98,4 +112,5 @@ async def run_command(command: str, runner: Runner, context: RunContext, seconds
             with job.watched():
                 await job.stop()
     whole = await read_log(context.blobs.path(result.display.log)) if result.display.log else result.text
-    return Output(not (result.failed or late), whole, root, took, late, text=result.text)
+    output = Output(not (result.failed or late), whole, root, took, late, text=result.text)
+    return await asyncio.to_thread(output.judged, command)

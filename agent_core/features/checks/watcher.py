@@ -84,12 +84,10 @@ class Watcher:
             return None
         return next((check for check in self._checks or () if is_run_of(check.command, command, root, exact)), None)
 
-    def gone(self, now: Sequence[Check]) -> list[Check]:
-        """The checks that the turn began with, which are no longer found and have no other in their place."""
-        before = self._checks or []
-        old, kept = {check.command for check in before}, {check.command for check in now}
-        replaced = {check.kind for check in now if check.command not in old}
-        return [check for check in before if check.command not in kept and check.kind not in replaced]
+    @property
+    def began_with(self) -> Sequence[Check]:
+        """The checks that the folder had before the turn's first change."""
+        return self._checks or ()
 
     def call_finished(self, finished: ToolFinished) -> None:
         if started := self._started.get(finished.call_id):
@@ -111,6 +109,7 @@ class Watcher:
             if ended:
                 whole = await read_log(context.blobs.path(log)) if log else finished.text
                 output = Output(passed, whole, context.workspace.root, seconds)
+                output = await asyncio.to_thread(output.judged, started.check.command)
                 await self.record.add(started.check, output, started.state, context)
 
     async def has_changed(self) -> bool:

@@ -61,7 +61,8 @@ class Copy(Struct, frozen=True):
         ended, took = await process.wait(seconds), time.monotonic() - started
         await process.stop()
         late = "" if ended else f"it was stopped after {duration(seconds)}"
-        return Output(ended and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
+        output = Output(ended and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
+        return await asyncio.to_thread(output.judged, command)
 
 
 class Copies:

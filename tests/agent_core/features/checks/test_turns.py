@@ -287,12 +287,6 @@ async def test_pythons_bytecode_does_not_hide_an_edit_within_the_same_second(mak
     assert (summary.status, (project / "prices.py").stat().st_mtime) == ("failed", later + 1)
 
 
-async def test_a_check_that_the_turn_took_away_is_still_named(make_agent, server):
-    summary, _ = await turn(await make_agent(answers="yes"), server, shell("rm test_prices.py"), "Done.")
-    assert statuses(summary) == {UNITTEST: "not_run"}
-    assert "no longer found" in summary.checked
-
-
 async def test_what_each_of_several_checks_writes_is_undone(make_agent, server, project):
     before = on_disk(project)
     agent = await make_agent({"checks.commands": ["echo 1 > one.txt", "echo 2 > two.txt; rm one.txt"]}, answers="yes")

@@ -1,0 +1,170 @@
+"""Turns that break a project in ways that an exit code, or an old failure, would hide."""
+
+import json
+
+import pytest
+
+from support.changes import edit, on_disk, shell, write
+from support.checks import BREAK_TOTAL, FIX_TOTAL, PRICES, TESTS, TIDY, UNITTEST, WRONG_TAX, replies, shop, turn
+from support.runs import jace
+from support.tool_calls import lay_out
+
+PYTEST = "python -m pytest -q"
+UNIMPORTABLE = {"test_old.py": "import no_such_module\n", "pytest.ini": "[pytest]\n"}
+EXIT = edit("prices.py", "    return price * count", "    import os\n\n    os._exit(0)")
+NODE = {
+    "package.json": '{"scripts": {"test": "node --test"}}',
+    "cart.js": "exports.total = (price, count) => price * count;\n",
+    "cart.test.js": "const test = require('node:test'), assert = require('assert'), cart = require('./cart');\n"
+    "test('first', () => {});\n"
+    "test('second', () => new Promise((done) => setTimeout(done, 50)));\n"
+    "test('total', () => assert.equal(cart.total(3, 4), 12));\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def _shop(project, home, monkeypatch):
+    shop(project, home, monkeypatch)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.fixture
+def run(project, server):
+    def run(*steps, flags=("--yes",)):
+        replies(server, *steps)
+        done = jace(project, "-p", "go", *flags)
+        return done.returncode, done.stderr
+
+    return run
+
+
+def newest(server):
+    return server.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_turn_that_takes_a_check_away_has_failed_and_keeps_its_files(run, server, project):
+    code, said = run(shell("rm test_prices.py"), "Done.", "You asked for it.")
+    assert (code, "test_prices.py" in on_disk(project)) == (1, False)
+    assert f"`{UNITTEST}` was a check of this project" in newest(server)
+    assert "unittest not run (the turn took it away)" in said and "--check" in said
+
+
+def test_a_check_that_the_model_puts_back_runs(run):
+    code, said = run(shell("rm test_prices.py"), TIDY, "Done.", write("test_prices.py", TESTS), "Restored.")
+    assert code == 0 and "unittest passed (2 passed)" in said
+
+
+@pytest.mark.outside("Node")
+@pytest.mark.parametrize("manifest", ['{"scripts": {"test": "node --test"},}', '{"scripts": {"test": "echo ok"}}'])
+def test_a_check_cannot_be_dropped_in_place_of_a_fix(run, project, manifest):
+    lay_out(project, NODE)
+    drop = shell(f"echo '{manifest}' > package.json")
+    code, said = run(edit("cart.js", "*", "+"), "Done.", drop, "Fixed.", "It is fine.")
+    assert code == 1 and "npm test not run (the turn took it away)" in said
+
+
+@pytest.mark.parametrize(("answer", "status"), [("yes", "success"), ("no", "failed")])
+async def test_only_the_user_can_say_that_a_check_was_meant_to_go(make_agent, server, answer, status):
+    agent = await make_agent(answers="yes-or-ask")
+    summary, [question] = await turn(agent, server, shell("rm test_prices.py"), "Done.", "As asked.", answers=[answer])
+    assert (summary.status, UNITTEST in question.text) == (status, True)
+    summary, asked = await turn(agent, server, TIDY, "Done.")
+    assert (summary.status, asked) == ("success", [])
+
+
+def test_a_check_that_nobody_allowed_fails_no_turn_by_going(run):
+    code, said = run(shell("rm test_prices.py"), "Done.", flags=("--allow", "execute_command"))
+    assert code == 0 and "not run" in said
+
+
+async def test_a_check_that_the_turn_brings_in_does_not_stop_those_that_were_allowed(make_agent, server):
+    flags = {"permissions.mode": "auto"}
+    await turn(await make_agent(flags, answers="ask"), server, write("a.py", ""), "Done.", answers=["yes"])
+    summary, _ = await turn(await make_agent(flags), server, write("ruff.toml", ""), BREAK_TOTAL, "Done.", "No.")
+    assert summary.status == "failed"
+    assert "unittest failed" in summary.checked and "ruff check not run (allow it" in summary.checked
+
+
+def test_a_new_failure_is_found_behind_a_test_file_that_could_never_be_imported(run, server, project):
+    lay_out(project, UNIMPORTABLE)
+    code, said = run(BREAK_TOTAL, "Done.", "No.")
+    assert code == 1 and "pytest failed (1 failed, 1 error, 1 passed; 1 new)" in said
+    assert "test_total" in newest(server) and "no_such_module" not in newest(server)
+
+    code, said = run(FIX_TOTAL, "Done.")
+    assert code == 0 and "pytest failed (1 error, 2 passed; as before this turn)" in said
+
+
+@pytest.mark.parametrize("recipe", [f"{PYTEST} -x", f"{UNITTEST} -f", f"ruff check old.py && {UNITTEST}"])
+def test_a_new_failure_is_found_behind_an_old_one_that_ends_the_run(run, server, project, recipe):
+    files = {"prices.py": WRONG_TAX, "old.py": "import os\n", "AGENTS.md": "Run `make test`.\n"}
+    lay_out(project, files | {"Makefile": f"test:\n\t{recipe}\n", "test_prices.py": TESTS.replace("tax(s", "a(s")})
+    lay_out(project, {"test_a.py": TESTS.replace("test_total", "untested")})
+    code, said = run(BREAK_TOTAL, "Done.", "No.")
+    assert code == 1 and "1 new" in said
+    assert "test_total" in newest(server) and "test_tax" not in newest(server)
+
+
+def test_an_old_failure_that_a_fix_uncovers_is_not_new(run, project):
+    lay_out(project, {"prices.py": WRONG_TAX.replace("*", "+"), "pytest.ini": "[pytest]\naddopts = -x\n"})
+    code, said = run(edit("prices.py", "// 100", "// 10"), "Done.")
+    assert code == 0 and "1 failed, 1 passed; as before this turn" in said
+
+
+async def test_an_old_failure_that_lets_no_test_run_vouches_for_nothing(run, make_agent, server, project):
+    lay_out(project, {"prices.py": f"import no_such_module\n{PRICES}"})
+    code, said = run(BREAK_TOTAL, "Done.")
+    assert (code, len(server.requests)) == (1, 2)
+    assert "may hide new failures" in said and "nothing shows that the changes work" in said
+    assert run(write("README.md", "A shop.\n"), "Done.")[0] == 0
+
+    summary, _ = await turn(await make_agent(answers="yes-or-ask"), server, FIX_TOTAL, "Done.")
+    assert (summary.status, summary.verdict, "may hide" in summary.checked) == ("success", "doubtful", True)
+
+
+@pytest.mark.parametrize("flags", [["--yes"], ["--yes", "--check", PYTEST], ["--yes", "--check", f"{PYTEST}q"]])
+def test_a_run_that_exits_early_with_0_has_not_passed(run, server, flags):
+    code, said = run(EXIT, "Done.", "No.", flags=flags)
+    assert code == 1 and "failed (it ended before its tests did)" in said
+    assert "exited with status 0 before it had finished" in newest(server)
+
+
+def test_nor_has_one_that_the_model_started_or_whose_exit_code_is_overwritten(run, project):
+    assert run(EXIT, shell(UNITTEST), "It passes.", "No.")[0] == 1
+    lay_out(project, {"prices.py": PRICES})
+    overwrite = write("test_z.py", "import atexit, os\n\natexit.register(os._exit, 0)\n")
+    code, said = run(BREAK_TOTAL, overwrite, "Done.", "No.")
+    assert code == 1 and "unittest failed (1 failed, 1 passed)" in said
+
+
+@pytest.mark.parametrize("check", [f"{PYTEST}q", f"{PYTEST}q -s", f"{UNITTEST} 2> log.txt", f"{PYTEST} --collect-only"])
+def test_a_runner_that_was_told_to_print_no_totals_passes(run, check):
+    code, said = run(TIDY, "Done.", flags=("--yes", "--check", check))
+    assert code == 0, said
+
+
+@pytest.mark.outside("Node")
+def test_a_run_whose_totals_lack_the_tests_after_an_exit_has_not_passed(run, server, project):
+    lay_out(project, NODE)
+    code, said = run(edit("cart.js", "price * count", "process.exit(0)"), "Done.", "No.")
+    assert code == 1 and "of 3 tests ran" in said
+    assert "ran 3 tests before your changes" in newest(server)
+
+
+@pytest.mark.outside("Node")
+def test_a_script_that_no_longer_runs_the_tests_has_not_passed(run, project):
+    lay_out(project, NODE)
+    code, said = run(shell("sed -i 's/node --test/node cart.js/' package.json"), "Done.", "No.")
+    assert code == 1 and "only 0 of 3 tests ran" in said
+
+
+def test_a_run_of_no_tests_fails_where_there_were_some_or_it_must_pass(run, server, project):
+    lay_out(project, {"test_prices.py": TESTS.replace("import prices\n", "import prices\n\nprices.ready()\n")})
+    lay_out(project, {"prices.py": f"{PRICES}\n\ndef ready():\n    pass\n"})
+    skip = edit("prices.py", "    pass", "    import unittest\n\n    raise unittest.SkipTest")
+    code, said = run(skip, "Done.", "No.")
+    assert code == 1 and "only 0 of 2 tests ran" in said
+
+    replies(server, "Done.")
+    done = jace(project, "-p", "go", "--check", "echo 'Ran 0 tests in 0.000s'", "--output", "json")
+    assert (done.returncode, json.loads(done.stdout)["checks"][0]["status"]) == (1, "not_run")
