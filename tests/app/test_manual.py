@@ -27,6 +27,7 @@ NOT_OURS = {
     *("--dangerously-skip-permissions", "--output-format", "--max-turns", "permissions.ask"),  # Claude Code's
     "search.formats",  # SearXNG's
     *("--remote-debugging-port", "--user-data-dir"),  # Chrome's
+    *("--jinja", "--enable-auto-tool-choice"),  # Local servers'
 }
 
 
