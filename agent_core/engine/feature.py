@@ -123,4 +123,8 @@ def feature_classes() -> list[type[Feature]]:
 
 def make_features(runner: "Runner") -> list[Feature]:
     """Make one of each feature, passing the runner if its constructor takes an argument."""
-    return [kind(*([runner] if inspect.signature(kind).parameters else [])) for kind in feature_classes()]
+    return [kind(*([runner] if _takes_runner(kind) else [])) for kind in feature_classes()]
+
+
+def _takes_runner(kind: type[Feature]) -> bool:
+    return inspect.isfunction(kind.__init__) and kind.__init__.__code__.co_argcount > 1

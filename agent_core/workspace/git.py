@@ -61,20 +61,22 @@ class Repository(Struct, frozen=True):
 
     @classmethod
     async def open(cls, workspace: Workspace, environ: Mapping[str, str]) -> "Repository":
+        return await asyncio.to_thread(cls._open, workspace, environ)
+
+    @classmethod
+    def _open(cls, workspace: Workspace, environ: Mapping[str, str]) -> "Repository":
         root, asked = workspace.root, ["rev-parse", "--is-inside-work-tree", "--absolute-git-dir", "--show-prefix"]
-        inert = asyncio.create_task(
-            asyncio.to_thread(lambda: GitSettings.read(root, environ, root).inert_environment(root))
-        )
+        settings = GitSettings.read(root, environ, root)
         try:
-            found = await run_git(workspace, asked, {**environ, "LC_ALL": "C"})
-            if b"not a git repository" in found.errors or found.output.startswith(b"false"):
-                raise NoRepository("The project is not in a git repository. If the user wants one, run git init.")
-            _, git_dir, prefix = os.fsdecode(_checked(found, "rev-parse")).removesuffix("\n").split("\n", 2)
-            return cls(workspace, environ, await inert, Path(git_dir), prefix)
-        except FileNotFoundError:
-            raise ToolError("git is not installed, or not on the PATH. Ask the user to install it.") from None
-        finally:
-            inert.cancel()
+            found = git_output(settings.git, asked, root, {**environ, "LC_ALL": "C"})
+        except ToolError as error:
+            if "not a git repository" not in str(error):
+                raise
+            found = b""
+        if not found.startswith(b"true"):
+            raise NoRepository("The project is not in a git repository. If the user wants one, run git init.")
+        _, git_dir, prefix = os.fsdecode(found).removesuffix("\n").split("\n", 2)
+        return cls(workspace, environ, settings.inert_environment(root), Path(git_dir), prefix)
 
     @property
     def top(self) -> Path:
