@@ -100,9 +100,9 @@ def _run_once(options: argparse.Namespace) -> int:
 
 
 def _converse(options: argparse.Namespace) -> int:
-    from jace.app.host.start import SUPPORTED, start_host
+    from jace.app.host.start import start_host
 
-    if not (SUPPORTED and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return _converse_here(options)
     started = start_host(options)
     if _usable(options.ui or "full") == "full":

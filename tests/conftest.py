@@ -16,7 +16,9 @@ from jace.agent_core.settings.load import load
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-KEPT = ("PATH", "TMPDIR", "PYTEST_", "SYSTEMROOT", "LD_LIBRARY_PATH")
+KEPT = ("PATH", "TMPDIR", "PYTEST_", "LD_LIBRARY_PATH")
+if os.name == "nt":
+    KEPT += ("SYSTEM", "WIN", "COMSPEC", "PROGRAMFILES", "TEMP", "TMP", "USERNAME")
 SLOW = (
     "tests/agent_core/features/attempts",
     "tests/agent_core/features/background",
@@ -61,6 +63,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    if os.name == "nt":
+        config.pluginmanager.import_plugin("support.windows")
+
+
 def pytest_ignore_collect(collection_path, config):
     if not config.getoption("--outside") and config.args_source is not config.ArgsSource.ARGS:
         return collection_path.relative_to(config.rootpath).as_posix() in SLOW or None
@@ -86,7 +93,8 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     folder = tmp_path / "home"
     folder.mkdir()
-    monkeypatch.setenv("HOME", str(folder))
+    for name in ("HOME", "USERPROFILE") if os.name == "nt" else ("HOME",):
+        monkeypatch.setenv(name, str(folder))
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -127,7 +135,7 @@ def bubblewrap():
 @pytest.fixture
 def outside():
     """A folder that the sandbox can see, which one under /tmp is not."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    with tempfile.TemporaryDirectory(dir="/var/tmp" if os.name == "posix" else None) as folder:
         yield Path(folder).resolve()
 
 

@@ -18,6 +18,7 @@ from jace.agent_core.workspace.programs import project_around, steps
 
 _PROTECTED = regex(r"(^|/)(\.git|\.jace|\.claude/hooks)(/|$)|(^|/)(\.mcp\.json|\.claude(/settings[^/]*\.json)?)$")
 _PROTECTED_NAMES = (".git", ".jace", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+_BASH_MOUNT = regex(r"/([A-Za-z]|tmp)(?:/|$)")
 _SYSTEM_FOLDERS = (Path("/bin"), Path("/usr"), Path("/etc"))
 
 
@@ -33,15 +34,35 @@ class Place(Struct, frozen=True):
     real: Path
 
 
+def native_path(text: str) -> str:
+    """A path as the system spells it. On Windows, Git Bash has `/c/work` for `C:/work`, and `/tmp` for TEMP."""
+    if os.name != "nt" or not (mount := _BASH_MOUNT.match(text)):
+        return text
+    import tempfile
+
+    start = tempfile.gettempdir() if mount[1] == "tmp" else f"{mount[1].upper()}:"
+    return f"{start}/{text[mount.end() :]}"
+
+
+def is_bashs_own(text: str) -> bool:
+    """Whether only Git Bash knows where a path leads, as for its `/usr`, or for `/c/..`, which is its root."""
+    if os.name != "nt" or not text.startswith(("/", "\\")):
+        return False
+    return not _BASH_MOUNT.match(text) or ".." in text.replace("\\", "/").split("/")
+
+
 def locate(text: str, folder: Path) -> Place:
     if "\0" in text:
         raise BadPath("The path {text!r} has a NUL character. Give it without one.", text=text)
     try:
-        path = folder / Path(text).expanduser()
+        path = folder / Path(native_path(text)).expanduser()
     except (RuntimeError, ValueError):
         raise BadPath(
             "The path {text!r} starts with the home of an unknown user. Put ./ before a name with ~.", text=text
         ) from None
+    # Merely to look at such a path has Windows sign in to the machine that it names.
+    if path.drive.startswith("\\\\") and path.drive.lower() != folder.drive.lower():
+        raise BadPath("The path {text!r} is on the network or a device. Use one with a drive letter.", text=text)
     try:
         real = Path(os.path.realpath(path))
         # At a loop, realpath stops resolving, so what it returns may still lead through a link.

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from jace.agent_core.text.regex import regex
 
 LOCK_SECONDS = 30
 _NOTE = regex(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
+_BUSY_SECONDS = 2 if os.name == "nt" else 0
 
 
 @contextmanager
@@ -67,10 +69,23 @@ def replacing(target: Path) -> Iterator[Path]:
     draft = target.with_name(draft_name())
     try:
         yield draft
-        draft.replace(target)
+        move_over(draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def move_over(source: Path, target: Path) -> None:
+    """Rename a file onto another. Windows refuses while a reader or a virus scanner has either open, so this waits."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(0.02)
 
 
 def draft_name() -> str:
@@ -123,7 +138,7 @@ class Draft:
         return self._path
 
     def publish(self) -> None:
-        self._path.replace(self._target)
+        move_over(self._path, self._target)
 
     def close(self) -> None:
         for path in filter(None, (self._path, self._note)):

@@ -29,7 +29,8 @@ def find_program(
 
 def candidates(name: str, environ: Mapping[str, str], folder: Path) -> list[Path]:
     """Where a shell in `folder` looks for a program, in order. Unlike Jace, it takes relative entries too."""
-    return [folder / name] if "/" in name else [folder / entry / name for entry in path_entries(environ)]
+    paths = [folder / name] if "/" in name else [folder / entry / name for entry in path_entries(environ)]
+    return [Path(f"{path}{ending}") for path in paths for ending in ("", ".exe")] if _WINDOWS else paths
 
 
 def without_project(environ: Mapping[str, str], folder: Path) -> dict[str, str]:

@@ -11,6 +11,10 @@ from jace.agent_core.settings.keys import is_secret
 from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.workspace.programs import find_program
 
+POSIX_SHELLS = ("bash", "sh", "Git Bash")
+_WINDOWS = os.name == "nt"
+_GIT_HOMES = {"PROGRAMFILES": "Git", "LOCALAPPDATA": "Programs/Git"}
+"""Where Git's installer puts it, for everyone or for one user."""
 # NO_COLOR is not among them, since it fails the tests of programs that have colours. Escapes are removed anyway.
 _UNATTENDED = {
     "TERM": "dumb",
@@ -55,25 +59,53 @@ def environment(config: Config) -> dict[str, str]:
     return environ
 
 
-def find_shell(
-    environ: Mapping[str, str], windows: bool = os.name == "nt", project: Path | None = None
-) -> tuple[str, str]:
+def find_shell(environ: Mapping[str, str], windows: bool = _WINDOWS, project: Path | None = None) -> tuple[str, str]:
     """Find the shell, and return its name, as the model knows it, and its path."""
-    choices = {"pwsh": "PowerShell", "powershell": "PowerShell 5"} if windows else {"bash": "bash"}
-    for program, name in choices.items():
+    if bash := find_bash(environ, windows, project):
+        return "Git Bash" if windows else "bash", bash
+    if not windows:
+        return "sh", "/bin/sh"
+    return find_powershell(environ, project) or ("cmd", environ.get("COMSPEC", r"C:\Windows\System32\cmd.exe"))
+
+
+def find_bash(environ: Mapping[str, str], windows: bool = _WINDOWS, project: Path | None = None) -> str | None:
+    """On Windows it is Git's, since the `bash` on the PATH there starts WSL."""
+    if not windows:
+        return find_program("bash", environ, outside=project)
+    git = find_program("git", environ, outside=project, windows=True)
+    homes = [*Path(git).parents[1:3]] if git else []
+    homes += [Path(environ[variable], below) for variable, below in _GIT_HOMES.items() if environ.get(variable)]
+    found = (find_program(str(home / "bin" / "bash.exe"), environ, outside=project) for home in homes)
+    return next(filter(None, found), None)
+
+
+def find_powershell(environ: Mapping[str, str], project: Path | None = None) -> tuple[str, str] | None:
+    for program, name in {"pwsh": "PowerShell", "powershell": "PowerShell 5"}.items():
         if path := find_program(program, environ, outside=project):
             return name, path
-    return ("cmd", environ.get("COMSPEC", r"C:\Windows\System32\cmd.exe")) if windows else ("sh", "/bin/sh")
+    return None
 
 
 def shell_command(
-    command: str, environ: Mapping[str, str], windows: bool = os.name == "nt", project: Path | None = None
+    command: str, environ: Mapping[str, str], windows: bool = _WINDOWS, project: Path | None = None
 ) -> list[str] | str:
     name, path = find_shell(environ, windows, project)
-    if not windows:
-        return [path, "-c", command]
     if name == "cmd":
         # cmd has its own quoting, which a list of arguments would get wrong.
         return f'"{path}" /d /s /c "{command}"'
+    if name.startswith("PowerShell"):
+        return powershell_command(path, command)
+    return bash_command(path, command, windows=windows)
+
+
+def bash_command(bash: str, script: str, *arguments: str, windows: bool = _WINDOWS) -> list[str] | str:
+    if not windows:
+        return [bash, "-c", script, *arguments]
+    # Git Bash has its own quoting too. Given a list, it would halve doubled backslashes.
+    quoted = ('"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"' for word in (script, *arguments))
+    return " ".join([f'"{bash}" -c', *quoted])
+
+
+def powershell_command(powershell: str, command: str) -> list[str]:
     script = base64.b64encode(_POWERSHELL.format(command).encode("utf-16-le")).decode()
-    return [path, "-NoProfile", "-NonInteractive", "-OutputFormat", "Text", "-EncodedCommand", script]
+    return [powershell, "-NoProfile", "-NonInteractive", "-OutputFormat", "Text", "-EncodedCommand", script]

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import struct
 import subprocess
 import sys
@@ -9,20 +10,42 @@ import threading
 import time
 from collections.abc import Sequence
 
+import psutil
+
 from jace.agent_core.workspace.process import Spawn
 
 assert sys.platform == "win32"
 
 _ACCOUNTING, _EXTENDED_LIMITS = 1, 9
 _KILL_ON_JOB_CLOSE = 0x2000
-_SET_QUOTA_AND_TERMINATE = 0x0101
+_SET_QUOTA_AND_TERMINATE, _QUERY_PROCESS, _QUERY_JOB = 0x0101, 0x1000, 0x0004
+_CREATE_SUSPENDED = 0x0004
+_COMMANDS = "jace-commands-{}"
+"""The name of the job that holds all the trees of one Jace, by its process id."""
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-_kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
+_kernel.CreateJobObjectW.restype = _kernel.OpenJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
+_commands = ctypes.c_void_p(_kernel.CreateJobObjectW(None, _COMMANDS.format(os.getpid())))
+
+
+def agents_of(pid: int) -> set[int]:
+    """The Jace processes whose commands started that process, however indirectly."""
+    if not (process := ctypes.c_void_p(_kernel.OpenProcess(_QUERY_PROCESS, False, pid))):
+        raise ctypes.WinError(ctypes.get_last_error())
+    agents = set()
+    for other in psutil.pids():
+        if job := ctypes.c_void_p(_kernel.OpenJobObjectW(_QUERY_JOB, False, _COMMANDS.format(other))):
+            inside = ctypes.c_int()
+            _kernel.IsProcessInJob(process, job, ctypes.byref(inside))
+            _kernel.CloseHandle(job)
+            agents |= {other} if inside else set()
+    _kernel.CloseHandle(process)
+    return agents
 
 
 class WindowsProcessTree:
     def __init__(self, argv: Sequence[str] | str, spawn: Spawn) -> None:
-        self.child = spawn(argv, creationflags=subprocess.CREATE_NO_WINDOW)
+        # Suspended, or it could start another program before it is in the job.
+        self.child = spawn(argv, creationflags=subprocess.CREATE_NO_WINDOW | _CREATE_SUSPENDED)
         self._closing = threading.Lock()
         self._job = ctypes.c_void_p(_kernel.CreateJobObjectW(None, None))
         # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, whose flags follow two 64-bit times.
@@ -30,8 +53,10 @@ class WindowsProcessTree:
         struct.pack_into("I", limits, 16, _KILL_ON_JOB_CLOSE)
         _kernel.SetInformationJobObject(self._job, _EXTENDED_LIMITS, limits, len(limits))
         process = ctypes.c_void_p(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, self.child.pid))
-        _kernel.AssignProcessToJobObject(self._job, process)
+        for job in (_commands, self._job):
+            _kernel.AssignProcessToJobObject(job, process)
         _kernel.CloseHandle(process)
+        psutil.Process(self.child.pid).resume()
 
     def wait(self) -> tuple[int, bool]:
         code = self.child.wait()

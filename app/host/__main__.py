@@ -16,6 +16,7 @@ from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events.data import encode
 from jace.app import launch
 from jace.app.cli import load_config
+from jace.app.host.start import first_client
 from jace.app.host.wire import Failure, Greeting
 from jace.app.tui.look import look_of
 
@@ -89,4 +90,4 @@ def _elsewhere(config: "Config", resume: str | None) -> Greeting | None:
 
 if __name__ == "__main__":
     launch.begin()
-    main(socket.socket(fileno=int(sys.argv[1])), argparse.Namespace(**json.loads(sys.argv[2])))
+    main(first_client(int(sys.argv[1])), argparse.Namespace(**json.loads(sys.argv[2])))

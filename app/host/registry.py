@@ -11,7 +11,6 @@ import msgspec
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import Data, encode
 from jace.app.host import transport
-from jace.app.host.start import SUPPORTED
 
 _STOP_SECONDS = 10
 
@@ -50,10 +49,12 @@ def home_key(home: Path) -> str:
 
 def publish(entry: Entry) -> None:
     """Write an entry, once its socket listens. Readers see the old one or the new."""
+    from jace.agent_core.settings.atomic import move_over
+
     draft = entry.address.with_suffix(".new")
     draft.touch(mode=0o600)
     draft.write_bytes(encode(entry))
-    draft.replace(entry.address.with_suffix(".json"))
+    move_over(draft, entry.address.with_suffix(".json"))
 
 
 def remove(address: Path) -> None:
@@ -64,8 +65,6 @@ def remove(address: Path) -> None:
 
 def live_sessions(home: Path) -> list[Entry]:
     """The live sessions of that `JACE_HOME`, oldest first. It also removes what killed hosts have left."""
-    if not SUPPORTED:
-        return []
     entries = []
     for file in transport.socket_folder().glob("*.json"):
         with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -100,8 +99,7 @@ def stop(pid: int) -> None:
         with suppress(BlockingIOError), transport.dial(address_of(pid), 1) as connection:
             if transport.peer_pid(connection) != pid:
                 raise JaceError("That session's host runs in another container. Stop it from there.")
-        host.terminate()
-        host.resume()
+        transport.ask_to_end(host, address_of(pid))
         if not _ends(host):
             host.kill()
             _ends(host)

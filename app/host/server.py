@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
@@ -84,7 +83,7 @@ class Host:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._changed, self._ending, self._closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._entry: registry.Entry | None = None
-        self._listener: socket.socket | None = None
+        self._listener: transport.Listener | None = None
 
     async def run(self, first_client: socket.socket) -> None:
         """Serve until the session ends."""
@@ -115,20 +114,18 @@ class Host:
     async def _listen(self) -> None:
         try:
             transport.socket_folder(create=True)
-            self._listener = transport.listen(registry.address_of(os.getpid()))
+            self._listener = await transport.listen(registry.address_of(os.getpid()))
         except (JaceError, OSError) as error:
             text = tr("No other terminal can join this session, and it ends with this one. {error}", error=error)
             await self._session.query("notice", type(None), text=text, level="warning")
             return
-        self._listener.setblocking(False)
         await self._publish()
         self._accepting = self._spawn(self._accept(self._listener))
 
-    async def _accept(self, listener: socket.socket) -> None:
+    async def _accept(self, listener: transport.Listener) -> None:
         while True:
             try:
-                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-                self._spawn(self._greet(connection))
+                self._spawn(self._greet(await listener.accept()))
             except OSError:
                 log.exception("Cannot accept a client")
                 await asyncio.sleep(1)
@@ -339,7 +336,7 @@ class Host:
         try:
             if self._listener:
                 self._accepting.cancel()
-                registry.remove(Path(self._listener.getsockname()))
+                registry.remove(self._listener.address)
                 await asyncio.wait([self._accepting])
                 self._listener.close()
             self._taken_back += await self._session.cancel()
@@ -352,7 +349,7 @@ class Host:
                 self._closed.set()
                 for connection in self._connections.values():
                     # This copy closes with the process, which is how a client learns that it has exited.
-                    os.dup(connection.fileno())
+                    socket.dup(connection.fileno())
                 await asyncio.gather(*(channel.finish(_GOODBYE_SECONDS) for channel in self._connections))
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -7,10 +7,8 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from typing import Any, NamedTuple
-
-SUPPORTED = os.name == "posix"
-"""Elsewhere a session runs in its front end's process."""
 
 
 class StartedHost(NamedTuple):
@@ -27,15 +25,42 @@ def start_host(options: argparse.Namespace, **changes: Any) -> StartedHost:
     """
     flags = vars(options) | changes
     ours, theirs = socket.socketpair()
-    with theirs:
-        # Without -P, a module in the project could stand in for one of Jace's.
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "jace.app.host", str(theirs.fileno()), json.dumps(flags)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, name="reap-host", daemon=True).start()
+    # Without -P, a module in the project could stand in for one of Jace's.
+    command = [sys.executable, "-P", "-m", "jace.app.host", str(theirs.fileno()), json.dumps(flags)]
+    if sys.platform == "win32":
+        # A hidden console of its own outlasts the terminal's, and keeps those of its programs hidden.
+        pipe, hidden = subprocess.PIPE, subprocess.CREATE_NO_WINDOW
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, creationflags=hidden)
+        threading.Thread(target=_hand_over, args=(theirs, process), name="reap-host", daemon=True).start()
+    else:
+        with theirs:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, name="reap-host", daemon=True).start()
     return StartedHost(ours, argparse.Namespace(**flags))
+
+
+def first_client(descriptor: int) -> socket.socket:
+    """In a host, its end of the connection that `start_host` made."""
+    if sys.platform != "win32":
+        return socket.socket(fileno=descriptor)
+    print(os.getpid(), flush=True)
+    connection = socket.fromshare(bytes.fromhex(sys.stdin.readline()))
+    with open(os.devnull, "r+b") as null:  # noqa: PTH123
+        for standard in (0, 1):
+            os.dup2(null.fileno(), standard)
+    return connection
+
+
+def _hand_over(connection: socket.socket, process: "subprocess.Popen[bytes]") -> None:
+    """Give a socket to a host on Windows. It must say its id, since a virtual environment's Python starts another."""
+    assert sys.platform == "win32" and process.stdin and process.stdout
+    with suppress(OSError, ValueError), connection, process.stdin, process.stdout:
+        process.stdin.write(connection.share(int(process.stdout.readline())).hex().encode() + b"\n")
+    process.wait()

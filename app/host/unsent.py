@@ -1,11 +1,12 @@
 """Keeps on disk what the user has written and no log holds yet: the draft, and messages that wait to be read."""
 
-import fcntl
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
+from typing import IO
 
 from jace.agent_core.commands.dispatch import masked
 from jace.agent_core.settings.atomic import make_private_folder, private_opener
@@ -28,12 +29,12 @@ class Unsent:
         texts = []
         for path in [path for stem in stems for path in sorted(stem.parent.glob(f"{stem.name}*.txt"))]:
             with suppress(OSError), path.open("r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # An empty file is about to be locked, and one without a name has just been taken.
-                if (content := file.read()) and path.exists():
+                _lock(file, wait=False)
+                # An empty file is about to be locked, or has just been taken.
+                if content := file.read():
                     texts.append(content.decode(errors="replace"))
                     if self.keep(session_id, texts):
-                        path.unlink()
+                        _delete(file, path)
         return "\n".join(texts)
 
     def keep(self, session_id: str, texts: Iterable[str]) -> bool:
@@ -45,7 +46,8 @@ class Unsent:
             elif not self._file or self._path.parent != self._stem(session_id).parent:
                 self._start(self._stem(session_id), content)
             elif content != self._content:
-                os.pwrite(self._file.fileno(), content, 0)
+                self._file.seek(0)
+                self._file.write(content)
                 self._file.truncate(len(content))
         except OSError:
             return False
@@ -72,7 +74,7 @@ class Unsent:
         path = stem.with_name(f"{stem.name}-{os.urandom(4).hex()}.txt")
         file = FileIO(path, "x", opener=private_opener)
         try:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            _lock(file, wait=True)
             file.write(content)
             self._remove()
         except OSError:
@@ -83,5 +85,24 @@ class Unsent:
 
     def _remove(self) -> None:
         if self._file:
-            self._path.unlink(missing_ok=True)
-            self.close()
+            _delete(self._file, self._path)
+            self._file = None
+
+
+def _lock(file: IO[bytes], *, wait: bool) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+def _delete(file: IO[bytes], path: Path) -> None:
+    """Empty a file while it is locked, since Windows removes only one that is closed."""
+    file.truncate(0)
+    file.close()
+    with suppress(OSError):
+        path.unlink()

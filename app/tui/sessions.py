@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import select
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -28,12 +30,16 @@ _CLOSE_SECONDS = 15
 
 async def connected(started: StartedHost) -> RemoteSession:
     # Waiting here, and not in the thread, lets a quit overtake a host that is slow to start.
-    loop, greeted = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(number := started.connection.fileno(), greeted.set)
-    try:
-        await greeted.wait()
-    finally:
-        loop.remove_reader(number)
+    if sys.platform == "win32":  # Its loop cannot watch a socket without reading it.
+        while not select.select([started.connection], [], [], 0)[0]:
+            await asyncio.sleep(FRAME)
+    else:
+        loop, greeted = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(number := started.connection.fileno(), greeted.set)
+        try:
+            await greeted.wait()
+        finally:
+            loop.remove_reader(number)
     return await asyncio.to_thread(connect, started)
 
 

@@ -3,14 +3,14 @@
 import asyncio
 import os
 import subprocess
-import sys
+import sysconfig
 import time
 from pathlib import Path
 
 from jace.agent_core.events import Notice
 from jace.agent_core.tools.base import Arguments, Tool, ToolResult
 
-BIN = Path(os.environ.get("JACE_TEST_BIN") or Path(sys.executable).parent)
+BIN = Path(os.environ.get("JACE_TEST_BIN") or sysconfig.get_path("scripts"))
 
 
 def stored(agent, kind):

@@ -6,7 +6,6 @@ import importlib
 import json
 import os
 import pkgutil
-import resource
 import socket
 import subprocess
 import sys
@@ -19,6 +18,7 @@ class Warm:
     """One run at a time, in this process's environment of the moment."""
 
     def __enter__(self):
+        assert os.fork
         self._folder = tempfile.TemporaryDirectory()
         self.out, self.err = (Path(self._folder.name, name) for name in ("out", "err"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -68,6 +68,8 @@ def _child(project, arguments, environ, out, err, unprivileged, file_bytes, host
     os.environ.update(environ)
     sys.argv = ["jace", *arguments]
     if file_bytes is not None:
+        import resource
+
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     if unprivileged and os.getuid() == 0:
         _drop_capabilities()

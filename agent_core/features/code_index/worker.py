@@ -11,6 +11,7 @@ import logging
 import os
 import pickle
 import shutil
+import subprocess
 import sys
 import threading
 import traceback
@@ -97,6 +98,7 @@ class Worker:
                 stderr=asyncio.subprocess.DEVNULL,
                 env={**self._environ, "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
             assert self._process.stdin
             self._process.stdin.write(_framed(self._first_message))
@@ -150,7 +152,10 @@ def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library that prints must not garble the replies.
     requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_receive, args=(os.fdopen(os.dup(0), "rb"), requests), daemon=True).start()
+    incoming = os.fdopen(os.dup(0), "rb")
+    # On Windows, loading numpy hangs while a thread reads standard input.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_receive, args=(incoming, requests), daemon=True).start()
 
     def reply(kind: str, value: object) -> None:
         replies.write(_framed((kind, value)))

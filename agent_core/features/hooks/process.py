@@ -1,6 +1,5 @@
 """Runs one hook's process, reads its answer by Claude Code's convention, and takes what start hooks export."""
 
-import os
 import re
 import sys
 from pathlib import Path
@@ -19,8 +18,14 @@ from jace.agent_core.text.decoding import readable
 from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.sandboxing import keep_confined
-from jace.agent_core.workspace.programs import find_program
-from jace.agent_core.workspace.shell import environment, find_shell, shell_command
+from jace.agent_core.workspace.shell import (
+    POSIX_SHELLS,
+    bash_command,
+    environment,
+    find_powershell,
+    find_shell,
+    powershell_command,
+)
 from jace.agent_core.workspace.workspace import Finished, Workspace
 
 _PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR", "JACE_PROJECT_DIR")
@@ -57,20 +62,16 @@ async def run_hook(
 def _argv(entry: Entry, environ: dict[str, str], project: Path) -> list[str] | str:
     if entry.args is not None:
         return [_PLACEHOLDER.sub(lambda found: environ[found[1]], word) for word in (entry.command, *entry.args)]
-    if entry.shell == "bash" and (bash := find_bash(environ, project)):
-        return [bash, "-c", entry.command]
-    if find_shell(environ, True, project)[0] == "cmd":
+    if entry.shell == "bash" and (bash := _find_bash(environ, project)):
+        return bash_command(bash, entry.command)
+    if not (powershell := find_powershell(environ, project)):
         raise JaceError("PowerShell is not on the PATH.")
-    return shell_command(_PLACEHOLDER.sub(r"${env:\1}", entry.command), environ, True, project)
+    return powershell_command(powershell[1], _PLACEHOLDER.sub(r"${env:\1}", entry.command))
 
 
-def find_bash(environ: dict[str, str], project: Path, windows: bool = os.name == "nt") -> str | None:
-    """The bash for hooks. On Windows it is Git's, since the `bash` on the PATH there starts WSL."""
-    if not windows:
-        return find_shell(environ, False, project)[1]
-    git = find_program("git", environ, outside=project)
-    places = [folder / "bin" / "bash.exe" for folder in Path(git).parents[1:3]] if git else []
-    return next((str(path) for path in places if path.is_file()), None)
+def _find_bash(environ: dict[str, str], project: Path) -> str | None:
+    name, path = find_shell(environ, project=project)
+    return path if name in POSIX_SHELLS else None
 
 
 async def new_env_file(context: RunContext) -> str:
@@ -95,10 +96,10 @@ async def take_exports(env_file: str, context: RunContext) -> None:
 
 async def _bash(context: RunContext, script: str, *arguments: str) -> Finished | None:
     environ = environment(context.config)
-    if not (bash := find_bash(environ, context.config.project)):
+    if not (bash := _find_bash(environ, context.config.project)):
         return None
     await keep_confined(context)
-    return await context.workspace.run([bash, "-c", script, "bash", *arguments], environ | context.policy.exports)
+    return await context.workspace.run(bash_command(bash, script, "bash", *arguments), environ | context.policy.exports)
 
 
 class Response(Struct, frozen=True):

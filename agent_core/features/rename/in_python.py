@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -37,6 +38,8 @@ class _Answer(Struct, frozen=True):
 
 
 async def rename_in_python(request: Request, context: RunContext) -> Renaming:
+    if not find_spec("libcst"):
+        raise ToolError("Renaming in Python needs libcst, which has no wheel for this system. Use edit_file instead.")
     root, environ = context.workspace.root, environment(context.config)
     tops = dict.fromkeys([*(top_of(path, PYTHON, root) for path in request.texts), root])
     python = python_environment(next(iter(tops)), root, context.config.root, environ)

@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Event
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call
@@ -75,7 +76,7 @@ def _copied_secrets(commands: Iterable[Command], context: RunContext) -> list[st
         if command.program in _COPIERS
         or (command.program in _FILTERS and any(redirect.writes for redirect in command.redirects))
         for word in command.operands
-        for path in {Path(folder or context.workspace.root, word.text) for folder in command.folders}
+        for path in {Path(folder or context.workspace.root, native_path(word.text)) for folder in command.folders}
         if may_hold_secrets(path) and file_leaks(path, context.secrets)
     ]
 

@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call, only_reads
@@ -208,8 +209,9 @@ def _names_in(folder: Path) -> list[str]:
 def _places(words: Iterable[Word], command: Command, *, follow: bool) -> Iterator[Path]:
     """Where the words lead. Unless `follow` is set or a slash ends the word, a link stands for itself."""
     for word in words:
-        for folder in filter(None, command.folders) if word.text and "\0" not in word.text else ():
-            for match in glob.iglob(word.text, root_dir=folder) if word.glob else [word.text]:  # noqa: PTH207
+        text = native_path(word.text)
+        for folder in filter(None, command.folders) if text and "\0" not in text else ():
+            for match in glob.iglob(text, root_dir=folder) if word.glob else [text]:  # noqa: PTH207
                 path = Path(folder, match)
                 path = Path(os.path.realpath(path)) if follow or match.endswith(("/", ".")) else _itself(path)
                 if not str(path).startswith(_SYSTEM):

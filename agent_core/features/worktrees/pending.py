@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.features.worktrees.checkout import Checkout
-from jace.agent_core.settings.atomic import make_private_folder
+from jace.agent_core.settings.atomic import make_private_folder, move_over
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
@@ -57,7 +57,7 @@ class File(Struct, frozen=True):
             # Python's bytecode cache, among others, takes a file of the same size and second for unchanged.
             if path.is_file() and (second := int(path.stat().st_mtime) + 1) > time.time():
                 os.utime(draft, (second, second))
-        draft.replace(path)
+        move_over(draft, path)
 
 
 class _Record(Data, frozen=True, kw_only=True):

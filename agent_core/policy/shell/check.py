@@ -21,9 +21,10 @@ from jace.agent_core.policy.shell.programs import only_reads, written_files
 from jace.agent_core.policy.shell.proof import ReadOnlyProof
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, unwrap
 from jace.agent_core.text.language import Message
+from jace.agent_core.workspace.shell import find_shell
 
-_MAX_BYTES = 131_000
-"""The longest command line that is checked. Linux takes no longer argument."""
+_MAX_BYTES = 8_000 if os.name == "nt" else 131_000
+"""The longest command line that is checked. Linux takes no longer argument, and Git Bash would cut it short."""
 # With other arguments these could destroy, send or run anything.
 _EXACT = re.compile(
     r"rm|rmdir|mv|cp|dd|kill|pkill|killall|curl|wget|ssh|scp|rsync|nc|g?awk|sed|find|sort|rg|tar|env|xargs|source|\."
@@ -54,7 +55,8 @@ def check_line(action: Action, found: Findings, environ: Mapping[str, str]) -> N
     except BadPath as error:
         found.refusal = Message.of(error)
         return
-    line = found.line = parse(action.command, folder, {"JACE_HOME": [str(found.guard.home)]})
+    shell = find_shell(environ, project=found.guard.root)[0] if os.name == "nt" else ""
+    line = found.line = parse(action.command, folder, {"JACE_HOME": [str(found.guard.home)]}, shell)
     if reason := refusal(line):
         found.refusal = Message(
             "The command guard refuses this in every mode: {reason}. Find another way, or ask the user to "
@@ -87,7 +89,7 @@ def line_fits(rule: Rule, text: str, folder: Path) -> Fit:
     line = parse(text, folder)
     commands = [command for command in line.commands if not command.transparent or command.redirects]
     plain = all(
-        each.known and not any(to.writes and to.target.text != os.devnull for to in each.redirects)
+        each.known and not any(to.writes and to.target.text != "/dev/null" for to in each.redirects)
         for each in line.commands
     )
     if commands and plain and not line.doubt and all(rule.matches_text(command.text) for command in commands):

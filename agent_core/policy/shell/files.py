@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.findings import Findings
-from jace.agent_core.policy.path_guard import BadPath, Place, locate
+from jace.agent_core.policy.path_guard import BadPath, Place, is_bashs_own, locate, native_path
 from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
@@ -143,7 +143,8 @@ class FileCheck:
         command, found = self._command, self._found
         places = []
         for word in words:
-            if denials and (None in command.folders or not self._is_checked(word, denials, every)):
+            unplaced = None in command.folders or (is_bashs_own(word.text) and word.text not in _STREAMS)
+            if denials and (unplaced or not self._is_checked(word, denials, every)):
                 found.must_ask = Message(
                     "Once the shell has expanded it, {word} may fall under {rule}.",
                     word=word.text,
@@ -173,8 +174,11 @@ class FileCheck:
         return True
 
     def _matches(self, word: Word, folder: Path) -> list[Place]:
+        if is_bashs_own(word.text):
+            raise ValueError(word.text)
         expands = word.glob and len(word.text) <= MAX_PATTERN
-        names = list(islice(glob.iglob(word.text, root_dir=folder), _MAX_MATCHES)) if expands else []  # noqa: PTH207
+        pattern = native_path(word.text)
+        names = list(islice(glob.iglob(pattern, root_dir=folder), _MAX_MATCHES)) if expands else []  # noqa: PTH207
         if len(names) == _MAX_MATCHES or any(name.startswith("-") for name in names):
             self._found.unsure(
                 Message("{text} matches very many files, or one whose name looks like an option.", text=word.text)
@@ -281,6 +285,8 @@ def found_by(find: Command, folder: Path) -> Iterator[Path] | None:
     if not find.known or any(word.glob for word in find.words) or find.has_argument(_FIND_UNCLEAR):
         return None
     starts = list(takewhile(lambda text: not text.startswith(("-", "(", "!")), find.arguments)) or ["."]
+    if any(map(is_bashs_own, starts)):
+        return None
     tests = list(takewhile(lambda text: text not in ("-exec", "-ok", "-print", "-print0"), find.arguments))
     either = find.has_argument(r"-or?|,|\(")
     names = [
@@ -289,9 +295,9 @@ def found_by(find: Command, folder: Path) -> Iterator[Path] | None:
         if test == "-name" and before not in ("!", "-not") and not either and set(name).isdisjoint("[\\")
     ]
     return (
-        folder.joinpath(start, *parts)
+        folder.joinpath(native_path(start), *parts)
         for start in starts
-        for parts in chain([()], _below(folder / start, []))
+        for parts in chain([()], _below(folder / native_path(start), []))
         if all(any(fnmatchcase(part, name) for part in (Path(start).name or ".", *parts)) for name in names)
     )
 

@@ -1,11 +1,13 @@
 """Commands that are refused in every mode, whatever the rules or the user's answer."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
+from jace.agent_core.policy.path_guard import is_bashs_own, native_path
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, script_operand
 from jace.agent_core.text.language import Message, marked
@@ -98,8 +100,10 @@ def _paths(command: Command, words: Iterable[Word]) -> list[str]:
     for word in words:
         text = _without_stars(word.text) if word.glob else word.text
         for folder in command.folders if text else ():
-            if folder or text.startswith("/"):
-                path = Path(folder or "/", text)
+            if is_bashs_own(text):
+                paths.append(posixpath.normpath(text).replace("//", "/"))
+            elif folder or text.startswith("/"):
+                path = Path(folder or "/", native_path(text))
                 paths.append(os.path.normpath(path).replace("//", "/"))
                 # With a slash after it, a link stands for the folder that it leads to.
                 if text.endswith(("/", "/.")) and os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` can raise
@@ -115,7 +119,7 @@ def _without_stars(pattern: str) -> str:
 
 
 def _is_vital(path: str) -> bool:
-    return bool(_SYSTEM.fullmatch(path)) or Path.home().is_relative_to(path)
+    return bool(_SYSTEM.fullmatch(path) or _DRIVE.fullmatch(path)) or Path.home().is_relative_to(path)
 
 
 _GUARDS: tuple[tuple[Callable[[Command], bool], str], ...] = (

@@ -1,5 +1,6 @@
 """A command line once it is parsed: the commands that would run, with their words and redirects."""
 
+import os
 import re
 import shlex
 from itertools import pairwise
@@ -59,7 +60,7 @@ class Command(Struct, frozen=True):
 
     @property
     def program(self) -> str:
-        return self.name.rpartition("/")[2].lower().removesuffix(".exe")
+        return os.path.basename(self.name).lower().removesuffix(".exe")  # noqa: PTH119
 
     @property
     def arguments(self) -> list[str]:

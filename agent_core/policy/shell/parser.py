@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from jace.agent_core.policy.path_guard import is_bashs_own, native_path
 from jace.agent_core.policy.shell.line import Command, Line, Redirect, Word
 from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word, rough_commands
 from jace.agent_core.policy.shell.wrappers import SHELLS, unwrap
 from jace.agent_core.text.language import Message
+from jace.agent_core.workspace.shell import POSIX_SHELLS, find_shell
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -47,14 +49,17 @@ def _bash() -> Language:
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def parse(text: str, folder: Path, values: Values | None = None) -> Line:
-    """The commands of a line. It never fails: what cannot be understood is the line's `doubt`."""
+def parse(text: str, folder: Path, values: Values | None = None, shell: str = "") -> Line:
+    """The commands of a line. It never fails: what cannot be understood is the line's `doubt`.
+
+    `shell` names what will run it, if that may differ from what this process would find.
+    """
     reader = _Reader(str(folder), values or {})
     try:
         reader.read(text, reader.visited, frozenset())
     except RecursionError:
         reader.doubt(Message("it is nested too deeply"))
-    if os.name == "nt":
+    if os.name == "nt" and (shell or find_shell(os.environ, project=folder)[0]) not in POSIX_SHELLS:
         reader.doubt(Message("only POSIX shell syntax is understood"))
     return reader.line
 
@@ -343,7 +348,8 @@ def _entered(folder: str | None, command: Command) -> str | None:
         return str(Path.home())
     if len(command.operands) != 1 or "-" in command.arguments or command.operands[0].glob:
         return None
-    target = command.operands[0]
+    if is_bashs_own((target := command.operands[0]).text):
+        return None
     if (not target.known and re.search(r"[$`]", target.text)) or (folder is None and not target.text.startswith("/")):
         return None
-    return os.path.normpath(Path(folder or "/", target.text))
+    return os.path.normpath(Path(folder or "/", native_path(target.text)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command, Word
 
 _NO_FILES = {"echo", "printf", "pwd", "true", "false", ":", "basename", "dirname", "seq", "sleep", "tr", "uname"}
@@ -102,7 +103,7 @@ def _git_subcommand(command: Command) -> str:
 def git_folder(command: Command, folder: Path) -> Path:
     """Where git runs, after its `-C`."""
     own = command.arguments[: len(command.arguments) - len(git_call(command))]
-    return folder.joinpath(*(value for option, value in pairwise(own) if option == "-C"))
+    return folder.joinpath(*(native_path(value) for option, value in pairwise(own) if option == "-C"))
 
 
 def git_reads_files(command: Command) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jace.agent_core.events.display import Risk
-from jace.agent_core.policy.path_guard import PathGuard
+from jace.agent_core.policy.path_guard import PathGuard, native_path
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, script_operand
@@ -164,7 +164,7 @@ def _changed(command: Command, guard: PathGuard) -> Iterator[Path]:
 
 
 def _paths(command: Command, word: Word, guard: PathGuard) -> list[Path]:
-    return [Path(os.path.normpath(Path(folder or guard.root, word.text))) for folder in command.folders]
+    return [Path(os.path.normpath(Path(folder or guard.root, native_path(word.text)))) for folder in command.folders]
 
 
 def _in_project(path: Path, guard: PathGuard) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.text import backticks, one_line
 from jace.agent_core.text.regex import regex
@@ -175,7 +176,7 @@ def _shown(line: str, folder: Path, given: str, context: RunContext) -> dict[Pat
     for command in _commands(line, folder):
         for word in command.operands if command.program in _PRINTERS else ():
             for here in filter(None, command.folders):
-                path = Path(here) / word.text
+                path = Path(here, native_path(word.text))
                 with contextlib.suppress(OSError, ValueError):
                     named += islice(path.parent.glob(path.name), _MOST_FILES) if word.glob else [path]
     whole = f"\n{given}\n"

@@ -1,9 +1,14 @@
 """A small project, and a policy for it. Command lines are only ever judged, never run."""
 
+import os
+
 import pytest
 
 from jace.agent_core.policy.policy import Policy
 from support.gate import shell
+
+LINKS = os.name == "posix"
+"""Windows lets few users make symbolic links, so the lines that go through one are left out there."""
 
 
 @pytest.fixture
@@ -11,7 +16,8 @@ def make_policy(make_config, project, tmp_path):
     for name in ("src/a.py", "sub/b.txt", "vendor/lib.js", "notes.txt", ".git/config", "../outside/data.txt"):
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text("text\n")
-    (project / "sub/out").symlink_to(tmp_path / "outside")
+    if LINKS:
+        (project / "sub/out").symlink_to(tmp_path / "outside")
 
     def make(**settings):
         return Policy(make_config({f"permissions.{key}": value for key, value in settings.items()}))
@@ -24,7 +30,9 @@ def expect():
     """`expect(policy, "ask", table)` judges each line of a table, in which `⏎` is a line feed."""
 
     def check(policy, outcome, table):
-        lines = [line.strip().replace("⏎", "\n") for line in table.strip().splitlines()]
+        lines = [
+            line.strip().replace("⏎", "\n") for line in table.strip().splitlines() if LINKS or "sub/out" not in line
+        ]
         verdicts = {line: policy.judge(shell(line)) for line in lines}
         assert {line: verdict for line, verdict in verdicts.items() if verdict.outcome != outcome} == {}
 

@@ -1,4 +1,5 @@
 import base64
+import os
 
 from jace.agent_core.workspace.shell import environment, shell_command
 
@@ -17,10 +18,10 @@ def test_a_placeholder_key_takes_no_innocent_variable_with_it(make_config):
 
 
 def test_powershell_gets_the_command_with_no_quoting_to_go_wrong(tmp_path):
-    (tmp_path / "pwsh").touch(0o755)
+    (pwsh := tmp_path / ("pwsh.exe" if os.name == "nt" else "pwsh")).touch(0o755)
     command = "if ($true) { echo \"中文 'a'\" } # note"
     program, *options, script = shell_command(command, {"PATH": str(tmp_path)}, windows=True)
-    assert (program, options[-1]) == (str(tmp_path / "pwsh"), "-EncodedCommand")
+    assert (program, options[-1]) == (str(pwsh), "-EncodedCommand")
     assert command in base64.b64decode(script).decode("utf-16-le").splitlines()
 
 

@@ -71,8 +71,9 @@ async def test_a_question_waits_with_no_client_and_the_first_of_two_answers_coun
     [host] = await eventually(lambda: [entry for entry in live() if entry.status == "waiting"])
     listed = [{"id": waiting.session_id, "project": str(project), "title": "Write it", "status": "waiting"}]
     assert json.loads(run_cli("ps", "--json")[1]) == listed
-    assert os.getsid(host.pid) == host.pid
-    os.kill(host.pid, signal.SIGHUP)
+    if os.name == "posix":
+        assert os.getsid(host.pid) == host.pid
+        os.kill(host.pid, signal.SIGHUP)
 
     refused = await asyncio.to_thread(jace, project, "-p", "Hello", "--continue")
     assert refused.returncode == 1 and f"jace stop {host.id}" in refused.stderr
@@ -142,7 +143,7 @@ async def test_a_killed_host_ends_its_commands_and_its_client_is_told_what_to_re
     await session.send("Wait")
     command = int(await eventually(lambda: (project / "pid").exists() and (project / "pid").read_text()))
     [host] = live()
-    os.kill(host.pid, signal.SIGKILL)
+    psutil.Process(host.pid).kill()
     with pytest.raises(HostLost) as lost:
         await state_when(session, lambda _: False)
     assert lost.value.session_id == host.id
@@ -152,7 +153,7 @@ async def test_a_killed_host_ends_its_commands_and_its_client_is_told_what_to_re
 
 
 async def test_exit_asks_about_a_job_and_stop_ends_it_by_the_sessions_name(server, project, run_cli):
-    server.script(does("execute_command", command="sleep 100", background=True), "Started.")
+    server.script(does("execute_command", command="read -r line", background=True), "Started.")
     session = await hosted(project, "--yes")
     await session.wait(await session.send("Serve"))
     await session.command("/session save shop")
@@ -240,7 +241,7 @@ async def test_a_killed_host_leaves_its_unread_messages_and_its_draft_to_the_nex
 
     async def kill(session):
         [host] = [entry for entry in live() if entry.id == session.session_id]
-        os.kill(host.pid, signal.SIGKILL)
+        psutil.Process(host.pid).kill()
         await session.detach()
         await eventually(lambda: not runs(host.pid))
 
@@ -319,13 +320,13 @@ async def test_a_queued_task_counts_as_work_and_a_client_can_leave_a_frozen_host
     assert live()[0].status == "idle"
 
     monkeypatch.setattr("jace.app.host.client.SILENT_SECONDS", 0.1)
-    os.kill(host.pid, signal.SIGSTOP)
+    psutil.Process(host.pid).suspend()
     unanswered = asyncio.create_task(session.set_draft("more than a socket holds " * 100_000))
     assert (await session.command("/exit")).view == "detach"
     assert await session.detach() and session.left_frozen
     with pytest.raises(SessionClosed):
         await unanswered
-    os.kill(host.pid, signal.SIGCONT)
+    psutil.Process(host.pid).resume()
     await eventually(lambda: not runs(host.pid))
 
 

@@ -5,6 +5,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from functools import cache, cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +83,8 @@ class Confirmer:
 
     def _qualify(self, path: str) -> Mapping[tuple[int, int], Any]:
         """A file's qualified names, by the place where each name ends."""
+        if not find_spec("libcst"):  # It has no wheel for some systems, where jedi works alone.
+            return {}
         import libcst
         from libcst.metadata import MetadataWrapper, PositionProvider, QualifiedNameProvider
 

@@ -1,0 +1,125 @@
+"""The plugin that runs the tests on Windows, and skips those that need what is not there.
+
+A test is skipped at the moment that its own code asks for such a thing, or because `NEEDS` lists it. That Jace
+itself asks for something which only POSIX has is a failure.
+"""
+
+import ctypes
+import shutil
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+
+TESTS = str(Path(__file__).parent.parent)
+WINE = hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
+NO_BASH = "Git Bash, which cannot start programs under Wine"
+NEEDS = {
+    NO_BASH: """
+        test_a_killed_host_ends_its_commands
+        test_a_command_of_the_agent_cannot_join
+        test_a_killed_host_leaves_its_unread
+    """,
+}
+"""For each thing that is lacking, parts of the ids of the tests that need it in a way that cannot be seen from here."""
+_running = None
+_lacking = pytest.StashKey()
+
+
+class Lacks(SystemExit):
+    """Ends a test. No other exception gets through an event loop."""
+
+
+def _called_by_test():
+    frame = sys._getframe()
+    while (
+        frame.f_code.co_filename == __file__ or frame.f_globals["__name__"].partition(".")[0] in sys.stdlib_module_names
+    ):
+        if not (frame := frame.f_back):
+            return False
+    return frame.f_code.co_filename.startswith(TESTS)
+
+
+def _lack(event, arguments):
+    if event == "os.symlink" and WINE and _called_by_test():
+        return "symbolic links, which Wine does not make"
+    if event == "os.chmod" and _called_by_test():
+        return "POSIX file modes"
+    if event == "subprocess.Popen":
+        line = arguments[1]
+        program = line.split('"')[1] if line.startswith('"') else line.split()[0]
+        if program.endswith("bash.exe") and WINE and not _running.get_closest_marker("only_builtins"):
+            return NO_BASH
+        if program in ("git", "sh", "bash", "tmux") and not shutil.which(program) and _called_by_test():
+            return program
+    return None
+
+
+def _audit(event, arguments):
+    if _running and event in ("os.symlink", "os.chmod", "subprocess.Popen") and (lack := _lack(event, arguments)):
+        _running.stash.setdefault(_lacking, lack)
+        raise Lacks(lack)
+
+
+def _posix_only(error):
+    """The part of Python that a test's own code asked for, and that Windows has not."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    own = frame.f_code.co_filename.startswith(TESTS)
+    if isinstance(error, ModuleNotFoundError) and error.name in ("fcntl", "pwd", "resource", "termios"):
+        return f"POSIX's {error.name}" if own or frame.f_globals["__name__"] == "tty" else None
+    if isinstance(error, AttributeError) and own and getattr(error.obj, "__name__", "") in ("os", "signal", "socket"):
+        return f"POSIX's {error.obj.__name__}.{error.name}"
+    return None
+
+
+def pytest_configure():
+    sys.addaudithook(_audit)
+    write_text = Path.write_text
+
+    def write_as_given(path, data, encoding=None, errors=None, newline=None):
+        return write_text(path, data, encoding, errors, "" if newline is None and _called_by_test() else newline)
+
+    Path.write_text = write_as_given
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for lack, parts in NEEDS.items():
+            if (WINE or "Wine" not in lack) and any(part in item.nodeid for part in parts.split()):
+                item.add_marker(pytest.mark.skip(f"needs {lack}"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if report.failed:
+        error = report.call.excinfo.value
+        if lack := _posix_only(error.__cause__ or error):
+            report.outcome, report.longrepr = "skipped", (str(collector.path), 0, f"needs {lack}")
+    return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    global _running
+    _running = item
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown():
+    global _running
+    _running = None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    lack = item.stash.get(_lacking, None) or (call.excinfo and _posix_only(call.excinfo.value))
+    if lack:
+        item.stash[_lacking] = lack
+        if call.when != "teardown":
+            report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1], f"needs {lack}")
+        else:  # It was stopped halfway, so what its fixtures check does not hold.
+            report.outcome, report.longrepr = "passed", None
+    return report
