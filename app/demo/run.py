@@ -21,7 +21,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.text.language import marked, tr
 from jace.app.commands import terminal_commands
 from jace.app.demo.sample import write_project
-from jace.app.demo.script import GOAL, scripted_model
+from jace.app.demo.script import GOAL, TEST, scripted_model
 from jace.app.follower import Follower
 
 MODEL = "scripted-demo"
@@ -34,7 +34,7 @@ _SETTINGS = {
     f"models.{MODEL}.output_price": 0,
     "plans.mode": "plan",
     "plans.replans": 0,
-    "checks.enabled": False,
+    "checks.commands": [TEST],
     "language_servers.enabled": False,
 }
 _ADVICE = {

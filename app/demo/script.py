@@ -21,7 +21,7 @@ from jace.app.demo import sample
 Json = dict[str, Any]
 
 GOAL = marked("Add coupon codes to the cart")
-_TEST = f"{Path(sys.executable).name} -B -m unittest"
+TEST = f"{Path(sys.executable).name} -B -m unittest"
 _TASKS: list[Json] = [
     {
         "id": "1",
@@ -92,7 +92,7 @@ def _work(task: str, calls: list[str], result: str, root: Path) -> Line:
             steps = [Line("", "read_file", {"path": "cart.py"}), Line("", "edit_file", edit)]
             done, outcome = _holds(root / "cart.py", "coupon"), tr("`total()` takes a coupon.")
         case "3":
-            steps = [Line("", "execute_command", {"command": _TEST})]
+            steps = [Line("", "execute_command", {"command": TEST})]
             done, outcome = bool(re.search(r"^OK\b", result, re.MULTILINE)), tr("The tests pass.")
         case _:
             return Line(tr("This task is not in my script, so I did nothing."))
