@@ -1,5 +1,6 @@
 """The only model-and-tools loop. Every mode, worker and sub-agent runs it."""
 
+import asyncio
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from jace.agent_core.context.size import measure
 from jace.agent_core.engine.deltas import JoinedDeltas
 from jace.agent_core.engine.guards import Progress, Stalls
-from jace.agent_core.engine.run import Ending, Run, Stop
+from jace.agent_core.engine.run import Ending, Hook, Run, Stop
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import AssistantMessage, DeltasWithdrawn, Event, Reminder, RequestStarted, TextDelta
 from jace.agent_core.events.messages import Reply
@@ -16,7 +17,7 @@ from jace.agent_core.llm.prose import Looping, Prose
 from jace.agent_core.llm.reply_filter import ReplyFilter
 from jace.agent_core.storage.recovery import Streamed
 from jace.agent_core.text.language import Message, tr
-from jace.agent_core.tools.executor import Attempt, Executor
+from jace.agent_core.tools.executor import Attempt, Executor, acting_at
 from jace.agent_core.tools.registry import USE_TOOL, Registry
 
 GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
@@ -41,8 +42,11 @@ async def _steps(run: Run) -> None:
     progress = Progress(spec.limits, emit)
     stalls = Stalls(emit)
     continued, last_word, wrote = 0, "", False
+    preparing, following, answering = (
+        acting_at(point, spec.hooks) for point in (Hook.before_request, Hook.after_calls, Hook.has_answered)
+    )
     while True:
-        for hook in spec.hooks:
+        for hook in preparing:
             await hook.before_request(run)
         before = run.answer if continued else ""
         try:
@@ -68,10 +72,10 @@ async def _steps(run: Run) -> None:
             # A model that sums up as it ticks off its last item has nothing more to say.
             if all(attempt.result and attempt.result.closes_work for attempt in attempts):
                 last_word = run.answer if reply.text.strip() and Prose(reply.text).lead() == "neutral" else ""
-            for hook in spec.hooks:
+            for hook in following:
                 await hook.after_calls(run)
             wrote = wrote or any(attempt.writes for attempt in attempts)
-            answered = any(hook.has_answered(run) for hook in spec.hooks)
+            answered = any(hook.has_answered(run) for hook in answering)
             if not answered and wrote and (answer := _answer_with(attempts, run)):
                 run.answer, answered = answer, True
                 emit(TextDelta(text=answer))
@@ -147,7 +151,9 @@ async def _ask(run: Run, before: str) -> Reply:
             emit(so_far)
         raise
     emit(streamed.message(reply))
-    emit(measure(run.history, model.endpoint, settings))
+    if not reply.tool_calls:  # Else the next step measures it, with their results.
+        emit(measure(run.history, model.endpoint, settings))
+        await asyncio.sleep(0)  # The front ends get the last words before the work that ends a turn.
     return reply
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from jace.agent_core.events import Emit, Notice, Retrying, Spent
 from jace.agent_core.events.messages import Reply, Request, Usage
@@ -76,6 +77,8 @@ async def connect(base_url: str, api_key: str, settings: Requests) -> "Connectio
 class ModelClient:
     def __init__(self, endpoint: Endpoint, config: Config, blobs: Callable[[str], bytes]) -> None:
         self.endpoint = endpoint
+        self.key = f"{crc32(ascii((endpoint.identity, endpoint.context_window)).encode()):08x}"
+        """Names the endpoint with its configured window, so that a new setting outranks what was learned."""
         self.settings = config.settings.requests
         self.secrets = config.secrets
         self._wires = {name: kind(endpoint, blobs, self.settings.stream) for name, kind in _WIRES.items()}

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from itertools import pairwise
 from typing import Literal
-from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -61,11 +60,11 @@ class Clients:
         return client
 
     def endpoint(self, client: ModelClient) -> Endpoint:
-        window = self._windows.get(_key(client))
+        window = self._windows.get(client.key)
         return replace(client.endpoint, context_window=window) if window else client.endpoint
 
     def learn_window(self, client: ModelClient, window: int) -> None:
-        self.apply(learned := WindowLearned(endpoint=_key(client), window=window))
+        self.apply(learned := WindowLearned(endpoint=client.key, window=window))
         self.tell(learned)
 
     def apply(self, event: Event) -> None:
@@ -79,7 +78,7 @@ class Clients:
 
     async def prepare(self, client: ModelClient, answered: bool = False) -> None:
         """Find out an unknown window: once, and once more when the model has `answered` and so is loaded."""
-        endpoint, key = self.endpoint(client), _key(client)
+        endpoint, key = self.endpoint(client), client.key
         if not endpoint.tools:
             self.warn_once(
                 tr("{name} is set to use no tools, so it can talk but not read, edit or run.", name=endpoint.name)
@@ -124,11 +123,6 @@ class Clients:
     async def close(self) -> None:
         for _, client in self._clients:
             await client.close()
-
-
-def _key(client: ModelClient) -> str:
-    """Names an endpoint with its configured window, so that a new setting outranks what was learned."""
-    return f"{crc32(ascii((client.endpoint.identity, client.endpoint.context_window)).encode()):08x}"
 
 
 class FallbackChain:

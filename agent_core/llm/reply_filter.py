@@ -18,6 +18,7 @@ from jace.agent_core.llm.call_formats import CHANNELS
 from jace.agent_core.llm.call_parser import CallStarts, SchemaOf
 from jace.agent_core.llm.prose import Repetition
 from jace.agent_core.llm.text_calls import (
+    ReadText,
     ReplyContext,
     TextHolder,
     opens_channel,
@@ -89,11 +90,15 @@ class ReplyFilter:
 
     def finish(self, reply: Reply) -> Reply:
         """Return the reply as the model meant it, and emit what was held back and is no markup."""
+        plain_reasoning = self._reasoning.found_plain(reply.reasoning)
         self._release_reasoning()
         thought, text = split_reasoning(reply.text, self._setting, self._before, unopened=not reply.reasoning.strip())
         all_reasoning = "\n\n".join(filter(None, [reply.reasoning, thought]))
-        said = read_text(text, self._setting, reply.model, self._before)
-        considered = read_reasoning(all_reasoning, self._setting, reply.model)
+        said, considered = ReadText(text), ReadText(all_reasoning)
+        if thought or not self._text.found_plain(text):
+            said = read_text(text, self._setting, reply.model, self._before)
+        if thought or not plain_reasoning:
+            considered = read_reasoning(all_reasoning, self._setting, reply.model)
         answered = text.strip() or reply.tool_calls or reply.finish == "length"
         meant = said if answered else considered
         calls = (*reply.tool_calls, *_not_among(meant.calls, reply.tool_calls))

@@ -14,6 +14,7 @@ from jace.agent_core.text.regex import regex
 _PLACES = regex(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
 """Finds the places where markup may start: at the last character of each match."""
 _SENTENCE_GOES_ON = regex(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
+_WORD_START = "assistantcommentary"
 _MENTION_LOOKAHEAD = 64
 _SHORTEST_CUT_TAG = 3
 _LINE_PREFIX = 200
@@ -48,6 +49,12 @@ class TextHolder:
         self._starts = starts
         self._prose = Prose(before)
         self._splits = splits
+        self._met_markup = False
+
+    def found_plain(self, text: str) -> bool:
+        """Whether this is the text that it passed on, with no markup in it. A long one is slow to scan again."""
+        # The one start that is no punctuation may have come in two pieces.
+        return not (self._met_markup or self.held or _WORD_START in text) and "".join(self.shown) == text
 
     def add(self, piece: str) -> str:
         """Take a piece, and return what can be shown."""
@@ -71,6 +78,7 @@ class TextHolder:
     def _stops_at(self, text: str, at: int) -> bool:
         if (found := _starts_at(self._starts, self._prose, text, at)) != "yes":
             return found == "perhaps"
+        self._met_markup = True
         if self._splits and (tag := self._prose.ends_reasoning(text, at)):
             self.answer = text[at + len(tag) :]
             return True
@@ -171,7 +179,7 @@ def _places(text: str) -> Iterable[int]:
 
 
 def _starts_at(starts: CallStarts, prose: Prose, text: str, at: int) -> str:
-    if prose.fenced or not (text[at] in "<[]{" or prose.at_line_start or text.startswith("assistantcommentary", at)):
+    if prose.fenced or not (text[at] in "<[]{" or prose.at_line_start or text.startswith(_WORD_START, at)):
         return "no"
     return starts.at(text, at)
 

@@ -13,7 +13,7 @@ from jace.agent_core.secrets.files import is_secret_name, is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import Message
 from jace.agent_core.text.regex import regex
-from jace.agent_core.workspace.files import is_inside, name_in
+from jace.agent_core.workspace.files import is_inside, name_in, without_links
 from jace.agent_core.workspace.programs import project_around, steps
 
 _PROTECTED = regex(r"(^|/)(\.git|\.jace|\.claude/hooks)(/|$)|(^|/)(\.mcp\.json|\.claude(/settings[^/]*\.json)?)$")
@@ -52,6 +52,8 @@ def is_bashs_own(text: str) -> bool:
 
 
 def locate(text: str, folder: Path) -> Place:
+    if plain := without_links(folder, text):
+        return Place(plain, plain)
     if "\0" in text:
         raise BadPath("The path {text!r} has a NUL character. Give it without one.", text=text)
     try:

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -184,7 +185,7 @@ def _made_up(example: Path, real: Path, real_text: str) -> set[str]:
 def _is_private_key(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
-            with path.open("rb") as file:
+            with FileIO(path) as file:
                 return bool(re.match(rb"\s*(?:-----BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File)", file.read(100)))
     return False
 

@@ -33,8 +33,9 @@ KEY_SIGNS = ("PRIVATE KEY", "Private-Lines")
 _KEY_LINE = r"(?:\\r)?(?:\\n|\r?\n)([^\n\\]*)"
 _KEY_LINES = 200
 # On lower-case ASCII, since a search that ignores case is slow.
-_LABEL = (
-    rb"(?:pass|pwd|secret|token|key|credential|salt|auth)[\w.-]{0,30}\\?[\"'\]]{0,2}"
+_LABEL_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"salt", b"auth")
+_LABEL = (b"(?:%b)" % b"|".join(_LABEL_WORDS)) + (
+    rb"[\w.-]{0,30}\\?[\"'\]]{0,2}"
     rb"[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}|bearer "
 )
 _IN_A_NAME = f"{ascii_letters}{digits}_.-"
@@ -107,15 +108,26 @@ def shapes(text: str) -> Iterator[Span]:
         if prefix in text:
             found = re.finditer(re.escape(prefix) + rest, text, re.ASCII)
             yield from (match.span() for match in found if _starts_a_word(text, match.start()))
-    yield from ((match.start() - 32, match.end()) for match in re.finditer(_GLM_KEY, text, re.ASCII))
+    if len(text) > 32 + 16:
+        yield from ((match.start() - 32, match.end()) for match in re.finditer(_GLM_KEY, text, re.ASCII))
     if "://" in text:
         yield from _url_secrets(text)
     if any(sign in text for sign in KEY_SIGNS):
         for header in re.finditer(_PRIVATE_KEY, text):
             yield from _key_lines(text, header.end())
-    for label in re.finditer(_LABEL, text.encode("ascii", "replace").lower()):
-        if span := _labelled(text, *label.span()):
+    for label in _labels(text):
+        if span := _labelled(text, *label):
             yield span
+
+
+def _labels(text: str) -> Iterator[Span]:
+    """Where `_LABEL` matches. A search for its first words takes a fraction of the time of one for itself."""
+    lower, end = text.encode("ascii", "replace").lower(), 0
+    words = [word for word in (*_LABEL_WORDS, b"bearer ") if word in lower]
+    for start in sorted(found.start() for word in words for found in re.finditer(word, lower)):
+        if start >= end and (label := re.compile(_LABEL).match(lower, start)):
+            end = label.end()
+            yield start, end
 
 
 def shape_clues() -> list[str]:

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from functools import partial
 from itertools import groupby, takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -58,6 +58,14 @@ class ToolHook:
         """Called at every call's end, whether it ran or not."""
 
 
+H = TypeVar("H", bound=ToolHook)
+
+
+def acting_at(point: Callable[..., object], hooks: Sequence[H]) -> list[H]:
+    """The hooks that override a method of their base class. Most leave most of them as they are."""
+    return [hook for hook in hooks if getattr(getattr(hook, point.__name__), "__func__", None) is not point]
+
+
 class Attempt(Struct):
     """The state of one call, from the text that the model wrote to its result."""
 
@@ -91,7 +99,12 @@ class Executor:
     def __init__(self, registry: Registry, context: RunContext, hooks: Sequence[ToolHook] = ()) -> None:
         self._registry = registry
         self._context = context
-        self._hooks = hooks
+        self._before = acting_at(ToolHook.before_tool, hooks)
+        self._asking = acting_at(ToolHook.must_ask, hooks)
+        self._started = acting_at(ToolHook.tool_started, hooks)
+        self._around = acting_at(ToolHook.around_tool, hooks)
+        self._after = acting_at(ToolHook.after_tool, hooks)
+        self._finished = acting_at(ToolHook.tool_finished, hooks)
 
     async def execute(self, reply: Reply) -> list[Attempt]:
         attempts = [Attempt(call, Display(verb=one_line(call.name, 64) or marked("call"))) for call in reply.tool_calls]
@@ -165,7 +178,7 @@ class Executor:
         call = await gate.name_each_file(call, context)
         while True:
             own = replace(context)  # Hooks put their advice on its policy, and it holds for these arguments only.
-            for hook in self._hooks:
+            for hook in self._before:
                 change = await hook.before_tool(call, own)
                 if isinstance(change, str | Message):
                     text = Message.joined("", [edited and edited.text, change])
@@ -181,7 +194,7 @@ class Executor:
             edited, call = decision, decision.call
 
     async def _must_ask(self, call: Call, context: RunContext) -> str | Message:
-        return Message.joined(" ", [await hook.must_ask(call, context) for hook in self._hooks])
+        return Message.joined(" ", [await hook.must_ask(call, context) for hook in self._asking])
 
     async def _run_reads(self, attempts: list[Attempt]) -> None:
         settings = self._context.config.settings.tools
@@ -229,10 +242,10 @@ class Executor:
         attempt.started = time.monotonic()
         emit(ToolStarted(call_id=call.id, tool=call.tool.name, effect=call.action.effect, display=attempt.display))
         try:
-            for hook in self._hooks:
+            for hook in self._started:
                 hook.tool_started(attempt, context)
             async with AsyncExitStack() as stack:
-                for hook in self._hooks:
+                for hook in self._around:
                     await stack.enter_async_context(hook.around_tool(call, context))
                 result = await call.tool.run(call.arguments, context)
                 if result.stopped_by_sandbox and context.asker.attended and context.policy.mode == "sandboxed":
@@ -240,7 +253,7 @@ class Executor:
                 if not attempt.reads:
                     _learn_secrets(call, context)
                 own = result.text
-                for hook in self._hooks:
+                for hook in self._after:
                     result = _in_step(result, await hook.after_tool(call, result, context))
             remarks = result.text != own or call.note or (attempt.decision and attempt.decision.text)
             attempt.as_expected = not (result.failed or result.surprising or remarks)
@@ -311,7 +324,7 @@ class Executor:
             local_text=result.local_text,
         )
         self._context.emit(finished)
-        for hook in self._hooks:
+        for hook in self._finished:
             hook.tool_finished(attempt, finished, self._context)
 
 

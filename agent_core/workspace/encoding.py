@@ -305,7 +305,12 @@ def remember(answer: Confirmed, config: Config) -> None:
 
 
 def _answers_file(config: Config) -> StateFile:
-    return StateFile(config.folder("state") / "encodings" / f"{config.project_key}.json")
+    return StateFile(_answers_path(config.folder("state"), config.project_key))
+
+
+@lru_cache(maxsize=16)
+def _answers_path(state: Path, project_key: str) -> Path:
+    return state / "encodings" / f"{project_key}.json"
 
 
 def _files_above(path: Path, name: str, top: str = "") -> Iterator[tuple[Path, str]]:

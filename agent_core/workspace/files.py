@@ -12,6 +12,8 @@ import sys
 import time
 import unicodedata
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -57,6 +59,28 @@ def size(number: int) -> str:
         if number >= scale:
             return f"{number / scale:.1f} {unit}"
     return f"{number} B"
+
+
+def without_links(folder: Path, path: str) -> Path | None:
+    """The file's absolute path, if it exists and is real as it is written. That takes a quarter of `resolve`'s time."""
+    if not (plain := _plain(folder, path)):
+        return None
+    try:
+        for step in plain[1]:
+            if stat.S_ISLNK(os.lstat(step).st_mode):
+                return None
+    except (OSError, ValueError):
+        return None
+    return plain[0]
+
+
+@lru_cache(maxsize=64)
+def _plain(folder: Path, path: str) -> tuple[Path, tuple[str, ...]] | None:
+    """A POSIX path with no `~` or `..`, and each of its beginnings. Windows has other ways to alias a file."""
+    if os.name != "posix" or len(path) > _LONGEST_PATH or "~" in path:
+        return None
+    root, *names = (whole := folder / path).parts
+    return (whole, tuple(accumulate(f"/{name}" for name in names))) if root == "/" and ".." not in names else None
 
 
 def is_inside(path: Path, folder: Path) -> bool:

@@ -61,7 +61,8 @@ def without_numbers(text: str, old: str, new: str) -> tuple[str, str]:
 
 def _gutter(number: int, first: int, line: str) -> str:
     """The number before a line, if any. A line that looks numbered gets one too, so the first is never content."""
-    return f"{number}│" if number == first or number % NUMBER_EVERY == 0 or _NUMBER.match(line) else ""
+    is_numbered = number == first or number % NUMBER_EVERY == 0 or ("│" in line and _NUMBER.match(line))
+    return f"{number}│" if is_numbered else ""
 
 
 def read_page(
@@ -190,8 +191,8 @@ def _lines(chunks: Iterator[str], width: int) -> Iterator[str]:
     """Lines without their ends. One that runs on past `width` is the last, so that nobody waits for its end."""
     line = ""
     for chunk in chunks:
-        *ended, line = (line + chunk).split("\n")
-        yield from (each.removesuffix("\r") for each in ended)
+        *ended, line = (line + chunk).replace("\r\n", "\n").split("\n")
+        yield from ended
         if len(line) > width + 1:
             break
     if line:

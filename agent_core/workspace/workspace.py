@@ -50,6 +50,8 @@ class Workspace:
 
     def resolve(self, path: str) -> Path:
         """The real path. The policy and the tools both use this, so that they mean the same file."""
+        if real := files.without_links(self.root, path):
+            return real
         try:
             return (self.root / (Path(path).expanduser() if "~" in path else path)).resolve()
         except (RuntimeError, ValueError) as error:

@@ -23,7 +23,7 @@ from jace.agent_core.text.language import tr
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Attempt
-from jace.agent_core.workspace.files import is_inside, name_in
+from jace.agent_core.workspace.files import is_inside, name_in, without_links
 
 _TOPIC = "rules:"
 _CHANGED = "These rules are new or have changed. They replace any earlier version of the file."
@@ -171,7 +171,7 @@ def _in_project(paths: Iterable[str], root: Path, project: Path) -> set[Path]:
 
 
 def _inside(paths: Iterable[str], root: Path) -> list[Path]:
-    real = (Path(os.path.realpath(root / path)) for path in paths)
+    real = (without_links(root, path) or Path(os.path.realpath(root / path)) for path in paths)
     return [Path(name_in(root, path)) for path in real if is_inside(path, root)]
 
 

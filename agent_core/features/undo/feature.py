@@ -161,7 +161,9 @@ class Undo(Feature):
     async def before_request(self, run: Run) -> None:
         """Start the first snapshot while the model's first reply is awaited."""
         context = run.context
-        if not self._warming and context.config.table(SnapshotSettings).enabled and _may_be_allowed_changes(context):
+        if run.steps or self._warming:
+            return
+        if context.config.table(SnapshotSettings).enabled and _may_be_allowed_changes(context):
             folders = _writable_folders(context)
             self._warming = asyncio.get_running_loop().call_later(
                 _WARM_AFTER_SECONDS, lambda: self.worker(context).post(lambda tracker: tracker.warm(folders))

@@ -4,6 +4,7 @@ import asyncio
 import stat
 import sys
 from functools import partial
+from io import FileIO
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -62,7 +63,8 @@ class ReadFile(Tool[ReadArguments]):
         path, name = _locate(arguments.path, context)
         offset, column = arguments.offset or 1, min(arguments.column or 1, sys.maxsize)
         room = context.room(context.config.settings.tools.read_characters) - _FOOTER_ROOM
-        if pdfs.is_pdf(path):
+        is_quick = _is_quick(path)
+        if not is_quick and pdfs.is_pdf(path):
             first, limit = _page_range(arguments)
             with files.open_regular(path, name) as file:
                 fits = partial(context.room_for, room=room)
@@ -88,7 +90,7 @@ class ReadFile(Tool[ReadArguments]):
             return page, files.digest(page.data or b""), rest
 
         with stop_on_exit() as stop:
-            page, digest, rest = read() if _is_quick(path) else await asyncio.to_thread(read)
+            page, digest, rest = read() if is_quick else await asyncio.to_thread(read)
         if page.encoding is None:
             text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
             return ToolResult(text, Display(verb=self.verb, subject=name, path=name, note=tr("binary")), binary=True)
@@ -160,10 +162,14 @@ def _outlined(page: Page, name: str) -> tuple[Page, str]:
 
 
 def _is_quick(path: Path) -> bool:
-    """Whether reading it takes less time than to hand it to a thread. Guessing an encoding does not."""
+    """Whether it is text that takes less time to read than to hand to a thread. Guessing an encoding does not."""
     try:
         status = path.stat()
-        return stat.S_ISREG(status.st_mode) and 0 < status.st_size < _QUICK_BYTES and bool(path.read_bytes().decode())
+        if not (stat.S_ISREG(status.st_mode) and 0 < status.st_size < _QUICK_BYTES):
+            return False
+        with FileIO(path) as file:
+            data = file.read(_QUICK_BYTES)
+        return bool(data.decode()) and not pdfs.starts_like_pdf(data, named_so=True)
     except (OSError, ValueError):
         return False
 
