@@ -18,6 +18,7 @@ from jace.agent_core.events.data import MAX_DEPTH, parse_json
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.failures import Failure
 from jace.agent_core.llm.proxies import AsyncTransport
+from jace.agent_core.llm.sockets import Socket, SocketTransport
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.core_tables import Requests
 from jace.agent_core.text.language import Message
@@ -28,13 +29,8 @@ _EAGER_LINES = 20
 # How long a server may dawdle after the reply's last word, and after its [DONE], before Jace stops listening.
 _USAGE_SECONDS = 5
 _DRAIN_SECONDS = 0.25
-# Waking for each delta of a fast stream costs more than drawing it, so they are left to gather for about a frame.
-# A short reply never waits, nor does a backlog.
-_GATHER_SECONDS = 0.015
+# Waking for each delta of a fast stream costs more than drawing it, so they gather. A short reply never waits.
 _SHORT_REPLY_CHUNKS = 200
-_BACKLOG_SECONDS, _FAST_SECONDS = 0.0003, 0.01
-# The default of five seconds would cost a new handshake after nearly every tool call.
-_LIMITS = httpx2.Limits(max_connections=100, keepalive_expiry=90)
 _OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -178,10 +174,10 @@ class Connection:
         self._urls: dict[str, httpx2.URL] = {}
         try:
             # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
-            verify = True if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            transport = httpx2.AsyncHTTPTransport if is_loopback(url) else AsyncTransport
+            is_tls = url.startswith("https:")
+            verify = httpx2.create_ssl_context() if is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             self._client = httpx2.AsyncClient(
-                transport=transport(verify=verify, limits=_LIMITS),
+                transport=SocketTransport(verify) if is_loopback(url) else AsyncTransport(verify, kind=SocketTransport),
                 headers=headers_for_host(url, api_key),
                 timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
             )
@@ -233,18 +229,18 @@ class Connection:
 
     async def _read(self, response: httpx2.Response, reader: Reader) -> None:
         events, loop = EventStream(), asyncio.get_running_loop()
-        chunks, asked = 0, loop.time()
+        chunks = 0
+        socket: Socket = response.extensions["network_stream"]
         async with asyncio.timeout(None) as deadline:
             async for chunk in response.aiter_bytes():
-                waited, chunks = loop.time() - asked, chunks + 1
+                chunks += 1
                 if events.done:
                     continue
                 for event in events.add(chunk):
                     reader.feed(event)
-                if (events.done or reader.finished) and not deadline.expired():
+                is_ending = events.done or reader.finished
+                socket.gathers = chunks > _SHORT_REPLY_CHUNKS and not is_ending
+                if is_ending and not deadline.expired():
                     deadline.reschedule(loop.time() + (_DRAIN_SECONDS if events.done else _USAGE_SECONDS))
-                elif chunks > _SHORT_REPLY_CHUNKS and _BACKLOG_SECONDS < waited < _FAST_SECONDS:
-                    await asyncio.sleep(_GATHER_SECONDS)
-                asked = loop.time()
         for event in events.end():
             reader.feed(event)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from ipaddress import ip_address, ip_network
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.request import getproxies
 
 import httpx2
@@ -144,11 +144,11 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
         self,
         verify: ssl.SSLContext | bool = True,
         choose: Callable[[httpx2.URL], Proxy | None] = proxy_for,
-        **options: Any,
+        kind: Callable[..., httpx2.AsyncBaseTransport] = httpx2.AsyncHTTPTransport,
     ) -> None:
         self._choose = choose
-        self._make = partial(httpx2.AsyncHTTPTransport, verify=httpx2.create_ssl_context(verify), **options)
-        self._pools: dict[Proxy | None, httpx2.AsyncHTTPTransport] = {None: self._make()}
+        self._make = partial(kind, verify=httpx2.create_ssl_context(verify))
+        self._pools: dict[Proxy | None, httpx2.AsyncBaseTransport] = {None: self._make()}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         proxy = self._choose(request.url)
