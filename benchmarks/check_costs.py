@@ -1,7 +1,8 @@
-"""The CPU time of Jace's own bookkeeping for checks, in a turn that edits a source file and a test. Linux only.
+"""What Jace's bookkeeping for checks adds to a turn that edits a source file and a test. Linux only.
 
-It counts Jace, git and the graph's process, but not the graph's reading of the last turn's changes, which goes on in
-the background while the model works. The checks are a linter and a test runner that do nothing.
+The same turn is made with checks and without, by turns, and the difference is given: in the time until the turn ends,
+and in the CPU of Jace, git and the graph's process until all is quiet. Undo's snapshots count. The graph's reading of
+the changes, which goes on while the model works, does not. The checks are a linter and a test runner that do nothing.
 The two files are changed and put back.
 """
 
@@ -12,78 +13,87 @@ import resource
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import psutil
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.features.checks import affected, consent, verification, watcher
-from jace.agent_core.features.checks.file_state import FileStates
+from jace.agent_core.features.checks import affected, consent
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.model_server import ModelServer, Say, call
 
 TURNS = 7
-spent: Counter[str] = Counter()
-calls: Counter[str] = Counter()
-workers: list[Path] = []
+SUMMARIES = {"ruff": "All checks passed!", "pytest": "1 passed in 0.01s", "jest": "Tests: 1 passed, 1 total"}
 
 
 def used() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    graph = sum(int(file.read_text().split()[0]) for file in workers) / 1e9
-    return time.process_time() + children.ru_utime + children.ru_stime + graph
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def count(owner: object, name: str, part: str) -> None:
-    inner: Callable[..., Any] = getattr(owner, name)
+def graph_used() -> float:
+    graphs = [each for each in psutil.Process().children() if "code_index.worker" in " ".join(each.cmdline())]
+    return sum(int(Path(f"/proc/{each.pid}/schedstat").read_text().split()[0]) for each in graphs) / 1e9
 
-    async def counted(*arguments: Any) -> Any:
-        began = used()
-        result = await inner(*arguments)
-        spent[part] += used() - began
-        calls[part] += 1
-        return result
 
-    setattr(owner, name, counted)
+async def turn(agent: Agent, server: ModelServer, root: Path, files: list[str]) -> tuple[float, float, float]:
+    """The seconds that a turn takes besides the model's, the CPU until it ends, and the CPU until all is quiet."""
+    line = f"x = {time.time_ns()}\n" if files[0].endswith(".py") else f"void {time.time_ns()};\n"
+    edits = [
+        call("edit_file", path=path, old_string=(old := first_line(root / path)), new_string=old + line)
+        for path in files
+    ]
+    marks: list[tuple[float, float]] = []
+
+    def think(_: object) -> str:
+        began = time.monotonic()
+        time.sleep(3)
+        marks.append((time.monotonic() - began, graph_used()))
+        return "Done."
+
+    server.script(Say(calls=edits), think)
+    began, cpu = time.monotonic(), used()
+    summary = await agent.send("Change it")
+    took, until_end = time.monotonic() - began - marks[0][0], used() - cpu
+    assert summary.status == "success" and all(check.status == "passed" for check in summary.checks), summary
+    graph = graph_used() - marks[0][1]
+    await asyncio.sleep(1.5)
+    return took, until_end + graph, used() - cpu + graph
+
+
+def first_line(file: Path) -> str:
+    """The first import that the file has only once."""
+    text = file.read_text()
+    starts = ("import ", "from ", "const ")
+    lines = (line for line in text.splitlines(keepends=True) if line.startswith(starts) and "__future__" not in line)
+    return next(line for line in lines if text.count(line) == 1 and line.rstrip()[-1] not in "({")
 
 
 async def measure(root: Path, files: list[str], home: Path, server: ModelServer) -> None:
-    runner = "pytest" if files[0].endswith(".py") else "jest"
-    for program in ("ruff", runner):
-        (home / program).write_text("#!/bin/sh\n")
+    for program, summary in SUMMARIES.items():
+        (home / program).write_text(f"#!/bin/sh\necho '{summary}'\n")
         (home / program).chmod(0o755)
     environ = {"PATH": f"{home}:{os.environ['PATH']}", "HOME": str(home), "JACE_BASE_URL": server.url}
-    environ |= {"JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000"}
-    # Undo's snapshots have their own benchmark, and their thread would be counted here.
-    flags = {"checks.commands": ["ruff check .", runner], "snapshots.enabled": False}
-    agent = Agent(load(Origin(root, environ, flags)), answers="yes")
-    await agent.start()
-    turns = []
-    for number in range(TURNS + 1):
-        spent.clear()
-        calls.clear()
-        began = used()
-        # The named checks spare the turn this search, so it is made here.
-        consent.find_checks(root, lambda _: True, environ)
-        spent["finding"] = 2 * (used() - began)
-        line = "x = 1" if runner == "pytest" else "void 0;"
-        change = "sleep 3; " + "; ".join(f"echo '{line}' >> {path}" for path in files)
-        server.script(Say(calls=[call("execute_command", command=change)]), "Done.")
-        await agent.send("Change it")
-        turns += [spent + Counter(all=spent.total())] if number else []
-        graphs = [each for each in psutil.Process().children() if "code_index.worker" in each.cmdline()[-1]]
-        workers[:] = [Path(f"/proc/{each.pid}/schedstat") for each in graphs]
-    workers.clear()
-    await agent.close()
-    parts = ", ".join(f"{part} {median(turn[part] for turn in turns) * 1000:.0f} ms" for part in turns[0])
-    print(f"{root.name}: {parts}. {calls['file states']} states were taken.", flush=True)
+    environ |= {"JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000", "JACE_LANGUAGE_SERVERS__ENABLED": "false"}
+    checks = ["ruff check .", "pytest" if files[0].endswith(".py") else "jest"]
+    medians = []
+    for flags in ({"checks.commands": checks}, {"checks.enabled": False}):
+        async with Agent(load(Origin(root, environ, flags)), answers="yes") as agent:
+            first, *turns = [await turn(agent, server, root, files) for _ in range(TURNS + 1)]
+        medians.append([first[0], *map(median, zip(*turns, strict=True))])
+    # The named checks spare the turn this search, which it would make twice.
+    began = used()
+    consent.find_checks(root, lambda _: True, environ)
+    finding = 2 * (used() - began)
+    first, waited, until_end, in_all = ((one - other + finding) * 1000 for one, other in zip(*medians, strict=True))
+    print(
+        f"{root.name}: a turn waits {waited:.0f} ms longer, for {until_end:.0f} ms of CPU; "
+        f"{in_all:.0f} ms of CPU in all. The first waits {first:.0f} ms longer."
+    )
 
 
 def main() -> None:
@@ -93,10 +103,6 @@ def main() -> None:
     parser.add_argument("test")
     arguments = parser.parse_args()
     affected._SHORT_SECONDS, affected._WAIT_SECONDS = 0, 600
-    count(FileStates, "take", "file states")
-    count(verification, "affected", "selection")
-    count(watcher, "prepare", "selection")
-    count(verification, "weakened", "weakening")
     root, files = arguments.repository.resolve(), [arguments.source, arguments.test]
     kept = {root / path: (root / path).read_bytes() for path in files}
     try:

@@ -58,6 +58,10 @@ class WatchedCall(Struct, eq=False):
     def is_check(self) -> bool:
         return self.call_id.startswith(f"{CALLER}_")
 
+    @property
+    def names_no_change(self) -> bool:
+        return not (self.plain or self.written or self.at_risk)
+
     def names(self, path: str) -> bool:
         return self.edit or path in self.above or within(path, self.written)
 

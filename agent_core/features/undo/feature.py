@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 OFF = marked("Snapshots are off (snapshots.enabled), so nothing was saved.")
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
 _WARM_AFTER_SECONDS = 1
+_NEXT_CHECK_SECONDS = 0.3
+"""A check that starts this soon after another shares its snapshots. No turn waits for the one after its checks."""
 _MOST_RESERVED = 50
 """The most files that one call reserves, since each holds a descriptor open."""
 
@@ -224,9 +226,13 @@ class Undo(Feature):
                 yield
             finally:
                 job = call.id in self._jobs
-                ended = worker.post(lambda tracker: tracker.end(watch.agent_id, call.id, job))
-                if running:
-                    await ended
+                if watch.is_check and running and not job:
+                    worker.post(lambda tracker: tracker.pause(watch.agent_id, call.id))
+                    asyncio.get_running_loop().call_later(_NEXT_CHECK_SECONDS, _settle, worker, watch)
+                else:
+                    ended = worker.post(lambda tracker: tracker.end(watch.agent_id, call.id, job))
+                    if running:
+                        await ended
 
     async def _begin(self, watch: "WatchedCall", reach: "Reach", call: Call, context: RunContext) -> None:
         """Save what the call would change. Raises `ToolError` if that fails, unless the user has agreed to go on."""
@@ -265,6 +271,11 @@ class Undo(Feature):
     async def after_turn(self, context: RunContext) -> None:
         if self._worker:
             self.worker(context).post(lambda tracker: tracker.end_turn())
+
+
+def _settle(worker: Worker, watch: "WatchedCall") -> None:
+    if not worker.closing.is_set():
+        worker.post(lambda tracker: tracker.settle(watch))
 
 
 def _may_be_allowed_changes(context: RunContext) -> bool:

@@ -72,6 +72,8 @@ class Tracker:
         self._edited: set[str] = set()
         self._turn_begun = False
         self._check_ended: float | None = None
+        self._paused: WatchedCall | None = None
+        """A check that has ended. It stays watched until `settle`, so that the next can share its snapshot."""
         self._unlogged: list[FilesChanged] = []
         """What is not known to have reached the session's log, and so stays in the journal."""
 
@@ -118,6 +120,12 @@ class Tracker:
             watch.paths = self._names(reach.written)
         else:
             self._read_command(watch, reach, folders)
+        if (last := self._paused) and watch.is_check and watch.names_no_change and not reach.removes_unknown:
+            watch.title, watch.paths, self._paused = f"{last.title}; {watch.title}", last.paths, None
+            self._watches = {(watch.agent_id, watch.call_id): watch}
+            self._write_journal()
+            return
+        self.settle()
         ended, self._check_ended = self._check_ended, None
         follows = watch.is_check and ended is not None and time.monotonic() - ended < _BETWEEN_CHECKS_SECONDS
         if not (watch.edit or follows) or self._commands or not self._turn_begun:
@@ -145,6 +153,18 @@ class Tracker:
             del self._watches[watch.agent_id, watch.call_id]
             names = some_message(watch.paths or watch.at_risk, _MOST_IN_QUESTION)
             raise NotSaved("{path}: {reason}", path=names, reason=not_saved(failure))
+
+    def pause(self, agent_id: str, call_id: str) -> None:
+        """Note that a check has ended, and leave its changes for `settle` to record."""
+        if (watch := self._watches.get((agent_id, call_id))) and watch.names_no_change and len(self._watches) == 1:
+            self._paused = watch
+        else:
+            self.end(agent_id, call_id)
+
+    def settle(self, only: WatchedCall | None = None) -> None:
+        if (watch := self._paused) and only in (None, watch):
+            self._paused = None
+            self.end(watch.agent_id, watch.call_id)
 
     def end(self, agent_id: str, call_id: str, goes_on: bool = False) -> None:
         """Record what a call changed. `goes_on` says that its command has become a background job."""
@@ -177,7 +197,10 @@ class Tracker:
     def end_turn(self) -> None:
         if self._turn_begun:
             self._turn_begun = False
-            self._record_changes(f"After turn {self.turn}")
+            if self._paused:
+                self.settle()
+            else:
+                self._record_changes(f"After turn {self.turn}")
             self._write_journal()
             try:
                 problem = self.snapshotter.problem
@@ -196,6 +219,7 @@ class Tracker:
 
     def catch_up(self) -> None:
         """Record what running commands have changed so far."""
+        self.settle()
         if self._commands:
             self._record_changes("While commands ran")
             self._write_journal()

@@ -287,10 +287,16 @@ async def test_pythons_bytecode_does_not_hide_an_edit_within_the_same_second(mak
     assert (summary.status, (project / "prices.py").stat().st_mtime) == ("failed", later + 1)
 
 
-async def test_what_each_of_several_checks_writes_is_undone(make_agent, server, project):
+@pytest.mark.parametrize("checks", [["echo 1 > one.txt", "echo 2 > two.txt; rm one.txt"], ["sh one", "sh two"]])
+async def test_what_each_of_several_checks_writes_is_undone(make_agent, server, project, checks):
+    lay_out(project, {"one": "echo 1 > one.txt; echo 1 > old.txt", "two": "echo 2 > two.txt", "old.txt": ""})
     before = on_disk(project)
-    agent = await make_agent({"checks.commands": ["echo 1 > one.txt", "echo 2 > two.txt; rm one.txt"]}, answers="yes")
+    agent = await make_agent({"checks.commands": checks}, answers="yes")
     await turn(agent, server, TIDY, "Done.")
     assert (project / "two.txt").exists()
-    await says(agent, "/undo")
+    await says(agent, "/diff")
+    lay_out(project, {"mine.txt": "Mine."})
+    await says(agent, "/undo --all")
+    assert (project / "mine.txt").read_text() == "Mine."
+    (project / "mine.txt").unlink()
     assert on_disk(project) == before
