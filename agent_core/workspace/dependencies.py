@@ -1,6 +1,8 @@
 """Lets a copy of a project, or a worktree, run with what is installed in the project, but on its own source."""
 
 import os
+import re
+import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +17,8 @@ _PYTHON_PACKAGE = ("pyproject.toml", "setup.py", "setup.cfg")
 _CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".gitignore")
 _IGNORED_FILES, _IGNORED_BYTES = 5000, 200_000_000
 """How much is copied of what git ignores."""
+_STARTS_PYTHON = re.compile(rb"#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
+_SCRIPT_BYTES = 100_000
 
 
 def is_installed(folder: Path) -> bool:
@@ -36,14 +40,24 @@ def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> 
     for folder in _folders(project, _DEPTH):
         if is_installed(folder):
             if (twin := copy / folder.relative_to(project)).parent.is_dir() and not os.path.lexists(twin):
-                _mirror(folder, twin)
+                (_mirror if folder.name == "node_modules" else _layer)(folder, twin)
                 (twin / ".gitignore").write_text("*\n", encoding="utf-8")
             imported += _editable(folder, project)
         elif any(os.path.exists(folder / name) for name in _PYTHON_PACKAGE):  # noqa: PTH110
             imported.append(folder / "src" if (folder / "src").is_dir() else folder)
     moved = (copy / path.relative_to(project) if path.is_relative_to(project) else path for path in imported)
-    # A sync would point the shared environment at the copy.
-    return {"UV_NO_SYNC": "1"} | ({"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys(moved)))} if imported else {})
+    variables = {"UV_NO_SYNC": "1"}  # Or `uv run` would install all of it again.
+    variables |= {"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys(moved)))} if imported else {}
+
+    def lent(place: str) -> str:
+        """An environment that the user has activated is activated in the copy."""
+        twin = copy / Path(place).relative_to(project) if Path(place).is_relative_to(project) else None
+        return str(twin) if twin and (is_installed(twin) or is_installed(twin.parent)) else place
+
+    for name in ("PATH", "VIRTUAL_ENV"):
+        if (value := os.pathsep.join(map(lent, environ.get(name, "").split(os.pathsep)))) != environ.get(name, ""):
+            variables[name] = value
+    return variables
 
 
 def copy_ignored(project: Path, copy: Path, wanted: Callable[[str], bool], stop: Event) -> None:
@@ -88,6 +102,43 @@ def _mirror(folder: Path, twin: Path) -> None:
             _mirror(entry, twin / entry.name)
         elif entry.name not in _CACHES:
             (twin / entry.name).symlink_to(entry)
+
+
+def _layer(environment: Path, twin: Path) -> None:
+    """Make an empty virtual environment that sees another's packages. An installer then changes only the new one."""
+    for place, folders, files in os.walk(environment):
+        (here := twin / (folder := Path(place)).relative_to(environment)).mkdir()
+        if folder.name == "site-packages":
+            # Type checkers follow the plain line. Python needs the other for the `.pth` files there.
+            lines = [place] if place.isascii() or os.name != "nt" else []
+            lines += [f"import site; site.addsitedir({place!a})\n"]
+            (here / "_jace_lent.pth").write_bytes(os.fsencode("\n".join(lines)))
+            folders.clear()
+            continue
+        for entry in (folder / name for name in (*folders, *files) if name not in _CACHES):
+            if entry.is_symlink():
+                (here / entry.name).symlink_to(entry.readlink())
+            elif entry.is_file() and (text := _moved(entry, environment, twin)):
+                (here / entry.name).write_bytes(text)
+                shutil.copymode(entry, here / entry.name)
+            elif entry.is_file():
+                (here / entry.name).symlink_to(entry)
+
+
+def _moved(file: Path, environment: Path, twin: Path) -> bytes:
+    """The twin's version of a file that names its environment, or nothing if a link will do."""
+    if file.parent == environment and file.name == "pyvenv.cfg":
+        return file.read_bytes()
+    if file.parent.name not in ("bin", "Scripts") or file.stat().st_size > _SCRIPT_BYTES:
+        return b""
+    text = file.read_bytes()
+    if file.name.lower().startswith("activate"):
+        return text.replace(os.fsencode(environment), os.fsencode(twin))
+    if not (found := _STARTS_PYTHON.match(text)):
+        return b""
+    # This is how pip starts a script whose path may be long or hold a space.
+    start = f"#!/bin/sh\n'''exec' {shlex.quote(str(twin / 'bin/python'))} \"$0\" \"$@\"\n' '''\n"
+    return os.fsencode(start) + text[found.end() :]
 
 
 def _editable(environment: Path, project: Path) -> Iterator[Path]:

@@ -1,7 +1,6 @@
 """One model's attempt at one task: a real agent in a clean copy, which goes on where it stood if it was cut short."""
 
 import asyncio
-import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -33,12 +32,9 @@ from jace.agent_core.settings.core_tables import Roles
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.calls import Call
+from jace.agent_core.workspace.installs import Installs
 
 _GO_ON = "The work was interrupted. Go on with the task."
-_INSTALLS = re.compile(
-    r"\b(?:pip[\d.]*|uv(?: pip)?|poetry|pdm|npm|pnpm|yarn|bun)(?: -\S+)*"
-    r" (?:install|uninstall|i|ci|add|remove|sync|update|upgrade|rebuild|link)(?!\S)|\bsetup\.py (?:install|develop)"
-)
 _OWN_TOOLS = ("jace.agent_core.tools.builtin.", "jace.agent_core.features.")
 _OWN_FOLDERS = ("state", "memory", "snapshots", "worktrees", "queue")
 """What an attempt must neither read from the user's folders nor leave in them."""
@@ -83,8 +79,9 @@ class _Watch(Feature):
         self._on_step(self.tally.steps + 1)
 
     async def before_tool(self, call: Call, context: RunContext) -> str | None:
-        """With no sandbox, a well-meant `pip install -e .` would point the user's environment at this copy."""
-        if _INSTALLS.search(call.action.command) and not call.id.startswith(f"{CALLER}_"):
+        """The work is judged with the checkout's packages, so none that a model installs could help it."""
+        installs = await asyncio.to_thread(Installs, call.action.command, context.workspace.root)
+        if (installs.for_python or installs.for_node) and not call.id.startswith(f"{CALLER}_"):
             return "The installed packages are shared with the user's checkout, and must stay as they are."
         return None
 

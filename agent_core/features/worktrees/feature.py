@@ -1,17 +1,22 @@
 """Joins worktrees to an agent: a plan's tasks in worktrees, `/worktree merge`, and recovery from a killed merge."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jace.agent_core.engine.feature import Feature, Mode
 from jace.agent_core.engine.run import Ending, Hook
 from jace.agent_core.engine.runner import Runner
+from jace.agent_core.errors import ToolError
 from jace.agent_core.events import AssistantMessage, UserMessage
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Job
+from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.calls import Call
 
 if TYPE_CHECKING:
     from jace.agent_core.features.worktrees.merging import Merger
@@ -36,6 +41,33 @@ class Merges(Feature):
         self._runner.feature(Plans).in_worktree = self._carry_out
         if any(context.config.folder("worktrees").glob("merging/*/merge.json")):
             await self.merger.recover()
+
+    async def before_tool(self, call: Call, context: RunContext) -> Message | None:
+        """An install in a copy of the project, which only those have variables for, must stay in that copy."""
+        if not (call.action.command and (workspace := context.workspace).variables):
+            return None
+        from jace.agent_core.workspace.installs import Installs
+        from jace.agent_core.workspace.shell import environment
+
+        installs = await asyncio.to_thread(Installs, call.action.command, workspace.root)
+        if not installs.reach_beyond(context.config.root, {**environment(context.config), **workspace.variables}):
+            return None
+        return Message(
+            "Refused: that would change the user's own Python environment. Install into a virtual environment in this "
+            "folder, as with `.venv/bin/python -m pip install`."
+        )
+
+    @asynccontextmanager
+    async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
+        if call.action.command and (workspace := context.workspace).variables:
+            from jace.agent_core.workspace.installs import Installs, own_node_modules
+
+            try:
+                if (await asyncio.to_thread(Installs, call.action.command, workspace.root)).for_node:
+                    await asyncio.to_thread(own_node_modules, workspace.root)
+            except OSError as error:
+                raise ToolError("Not run, because node_modules could not be copied: {error}", error=error) from None
+        yield
 
     async def _carry_out(self, job: Job) -> Ending:
         return await (self.merger.carry_out(job, job.work) if await self.merger.wanted(asked=True) else job.work())

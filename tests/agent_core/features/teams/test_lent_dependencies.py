@@ -1,13 +1,15 @@
 """A child's commands in a worktree have the project's dependencies, and run the worktree's own source."""
 
 import json
+import os
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from support.attempts import Rivals, attempt, kept, litter
-from support.changes import edit, repository, shell
+from support.changes import edit, on_disk, repository, shell
 from support.model_server import Say
 from support.plans import submit, task
 from support.runs import results
@@ -43,6 +45,65 @@ async def test_each_attempts_checks_run_its_own_python(make_agent, server, insta
     cast.script("B", edit("src/shop/__init__.py", "1", "20"))
     agent = await make_agent({"checks.required": [f"{PRICE} | grep 120"]}, answers="yes")
     assert ((await attempt(agent)).status, kept(agent)) == ("success", ["B"])
+
+
+def wheel(folder, version):
+    path, info = folder / f"tax-{version}-py3-none-any.whl", f"tax-{version}.dist-info"
+    with zipfile.ZipFile(path, "w") as made:
+        made.writestr("tax/__init__.py", f"def main():\n    print('tax', {version})\n")
+        made.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tax\nVersion: {version}\n")
+        made.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        made.writestr(f"{info}/entry_points.txt", "[console_scripts]\ntax = tax:main\n")
+        made.writestr(f"{info}/RECORD", "")
+    return path
+
+
+async def in_a_worktree(make_agent, cast, *commands):
+    cast.script("planner", submit(task("a", worktree=True)))
+    cast.script("a", Say(calls=list(map(shell, commands))))
+    await (await make_agent(answers="yes")).send("Go.", "plan")
+    return results(cast.requests["a"][-1])
+
+
+@pytest.mark.outside("pip")
+async def test_what_pip_installs_in_a_worktree_stays_there(make_agent, cast, project, home, tmp_path, monkeypatch):
+    repository(project, home, {".gitignore": ".venv\n"})
+    subprocess.run([sys.executable, "-m", "venv", ".venv"], cwd=project, check=True)
+    subprocess.run([project / ".venv/bin/pip", "install", "--no-index", wheel(tmp_path, 1)], check=True)
+    monkeypatch.setenv("PATH", f"{project / '.venv/bin'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    before, install = on_disk(project / ".venv"), f"pip install --no-index {wheel(tmp_path, 2)}"
+    old, _, new, refused = await in_a_worktree(
+        make_agent, cast, "tax", install, "tax", f"{project}/.venv/bin/{install}"
+    )
+    assert ("tax 1" in old, "tax 2" in new, "Refused" in refused) == (True, True, True)
+    assert on_disk(project / ".venv") == before
+
+
+async def test_a_worktree_installs_nothing_into_an_environment_outside_the_project(
+    make_agent, cast, project, home, tmp_path, monkeypatch
+):
+    repository(project, home, {"Makefile": "setup:\n\tpip install -e .\n"})
+    lay_out(tmp_path, {"conda/bin/pip": "#!/bin/sh\necho ran"})
+    (tmp_path / "conda/bin/pip").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'conda/bin'}{os.pathsep}{os.environ['PATH']}")
+    listed, *installs = await in_a_worktree(make_agent, cast, "pip list", "pip install -e .", "make setup")
+    assert ("ran" in listed, ["Refused" in each for each in installs]) == (True, [True, True])
+
+
+@pytest.mark.outside("Node")
+async def test_what_npm_installs_in_a_worktree_stays_there(make_agent, cast, project, home, tmp_path):
+    for name in ("tax", "fee"):
+        package = {"name": name, "version": "1.0.0", "scripts": {"install": "echo built >> log"}}
+        lay_out(tmp_path / name, {"package.json": json.dumps(package), "index.js": "module.exports = 21;"})
+    repository(project, home, {"package.json": "{}", ".gitignore": "node_modules\n"})
+    install = f"npm install --offline --no-audit --install-links {tmp_path}"
+    subprocess.run(f"{install}/tax".split(), cwd=project, check=True)
+    before = on_disk(project / "node_modules")
+    *_, total = await in_a_worktree(
+        make_agent, cast, "npm rebuild", f"{install}/fee", "node -p 'require(`tax`) + require(`fee`)'"
+    )
+    assert ("42" in total, on_disk(project / "node_modules")) == (True, before)
 
 
 @pytest.mark.outside("Node")
