@@ -30,9 +30,11 @@ class Found(Data, frozen=True, kw_only=True):
     words: tuple[str, ...] = ()
     """The words of the hits that match the query, as they are written there."""
     note: str = ""
-    """Why the ranking is by text alone, if it is."""
+    """Why some files were not searched, or why vectors that were asked for are not used."""
     pending: bool = False
     """Whether vectors are still being made."""
+    partial: bool = False
+    """Whether the index is still being built, so that only the likeliest files were searched."""
 
 
 class Indexed(Data, frozen=True, kw_only=True):

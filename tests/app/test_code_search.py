@@ -9,7 +9,10 @@ import sys
 import pytest
 
 from jace.agent_core.commands.dispatch import run_command
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import IndexProgress
+from jace.agent_core.features.code_index.feature import CodeSearch
+from jace.agent_core.features.code_index.sources import Project
 from support.commands import result_of
 from support.embeddings import EmbeddingServer, save_static_model
 from support.model_replies import Say, call
@@ -22,14 +25,13 @@ CART = "import os\n\ndef apply_coupon(cart):\n    return '[bold]cheaper[/]'\n"
 
 
 @pytest.fixture(autouse=True)
-def shop(project, monkeypatch):
-    monkeypatch.setenv("EMBEDDING_PROVIDER", "off")
+def shop(project):
     lay_out(project, {"my shop/cart.py": CART, "tax.py": "def add_tax():\n    pass\n"})
 
 
 def test_jace_search_answers_by_text_until_the_model_can_be_had_and_jace_index_fetches_it(project, monkeypatch, home):
     lay_out(project, {"lancedb.py": "raise SystemExit('the project stood in for a library')\n"})
-    monkeypatch.delenv("EMBEDDING_PROVIDER")
+    monkeypatch.setenv("EMBEDDING_PROVIDER", "local")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setenv("JACE_SEARCH__EMBEDDING_WAIT", "60")
     with EmbeddingServer() as hub, ProxyServer(socks=True) as proxy:
@@ -78,13 +80,39 @@ async def test_a_session_indexes_searches_and_attaches(make_agent, server, proje
 
     async with using(agent) as user:
         await user.submit("/search tax")
-        await user.sees("tax.py:1-2", "1  def add_tax():", "Text search only")
+        await user.sees("tax.py:1-2", "1  def add_tax():")
         user.press("ctrl+u")
         await user.sees_no("tax.py")
         user.type("cheaper")
         await user.sees("my shop/cart.py:3-4", "'[bold]cheaper[/]'")
         user.press("enter")
         await user.until(lambda: user.app.prompt.text == '@"my shop/cart.py":3-4 ')
+
+
+async def test_a_large_project_gets_a_partial_answer_at_once_and_is_indexed_meanwhile(make_agent, server, project):
+    lay_out(project, {f"lib/{number}.py": "def other():\n    pass\n" for number in range(200)})
+    lay_out(project, {"private/coupon.py": "coupon = 1\n", "made.py": "# @generated\ncoupon = 2\n"})
+    agent = await make_agent({"permissions.deny": ["read_file(private/**)"]})
+    search = Say(calls=[call("search_code", query="coupon")])
+    first = later = await result_of(agent, server, search)
+    assert first.startswith("[Partial: ")
+    assert re.findall(r"==> (.*)", first) == ["my shop/cart.py:3-4 apply_coupon"]
+    async with asyncio.timeout(120):
+        while later.startswith("[Partial: "):
+            later = await result_of(agent, server, search)
+    assert later == first.partition("\n")[2]
+
+
+async def test_a_fault_of_the_indexing_in_the_background_is_named_by_a_later_search(make_agent, project):
+    lay_out(project, {f"lib/{number}.py": "def other():\n    pass\n" for number in range(200)})
+    agent = await make_agent()
+    client, here = agent.feature(CodeSearch).client, Project.of(agent.context())
+    assert (await client.search(here, "coupon", 1, wait=False)).partial
+    (here.folder / "text-1" / "rows.lance").symlink_to("nowhere")
+    with pytest.raises(JaceError, match="Cannot write the index"):
+        async with asyncio.timeout(120):
+            while (await client.search(here, "coupon", 1, wait=False)).partial:
+                pass
 
 
 async def test_a_file_that_ends_its_parser_is_cut_by_lines_and_a_small_window_gets_five_hits(

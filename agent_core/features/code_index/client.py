@@ -1,9 +1,12 @@
 """Search and the code graph as Jace's own process sees them. The work is done by a worker process for each project."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, cast
 
 from msgspec import structs
@@ -24,6 +27,8 @@ Say = Callable[[object], str]
 """Writes an answer's notes for their reader: `local` for a person, `str` for a model."""
 _PROGRESS_SECONDS = 0.2
 _LONGEST_QUERY = 2000
+_ANSWER_SECONDS = 2.2
+"""When a search that does not wait for the whole index stops reading files."""
 Progress = Callable[[tuple[int, int]], None]
 """Called with how many files have been read, and of how many."""
 
@@ -35,14 +40,35 @@ class NoLanceDb(JaceError):
 class SearchClient:
     def __init__(self) -> None:
         self._workers = Workers("jace.agent_core.features.code_index.search.service:Service")
+        self._building = TaskSet()
+        self._unfinished: dict[Path, Project] = {}
+        """The projects whose index is being built in the background, with their newest settings and rules."""
+        self._stuck: set[Path] = set()
+        """Those where that failed. Their next search waits for the index, and so meets the fault and names it."""
 
     async def search(
-        self, project: Project, query: str, most: int, listen: Listener = lambda _: None, say: Say = local
+        self,
+        project: Project,
+        query: str,
+        most: int,
+        listen: Listener = lambda _: None,
+        say: Say = local,
+        wait: bool = True,
     ) -> Found:
-        """The best hits for a query. It brings the index up to date first, or builds it."""
+        """The best hits for a query. It brings the index up to date first, or builds it.
+
+        Without `wait`, a long build goes on in the background, and the answer is partial.
+        """
         if not query.strip():
             raise JaceError("The query is empty. Give some words or a name to search for.")
-        found: Found = await self._call(project, listen, "search", legible(query.strip()[:_LONGEST_QUERY]), most, say)
+        wait = wait or project.root in self._stuck
+        text, until = legible(query.strip()[:_LONGEST_QUERY]), None if wait else time.time() + _ANSWER_SECONDS
+        found: Found = await self._call(project, listen, "search", text, most, say, until)
+        if wait:
+            self._stuck.discard(project.root)
+        if found.partial and project.root not in self._unfinished:
+            self._unfinished[project.root] = project
+            self._building.start(self._build(project.root))
         return found
 
     async def index(self, project: Project, listen: Listener, under: str = "", wait: bool = True) -> Indexed:
@@ -51,7 +77,22 @@ class SearchClient:
         return indexed
 
     async def close(self) -> None:
+        await self._building.stop()
         await self._workers.close()
+
+    async def _build(self, root: Path) -> None:
+        """Index step by step, so that searches get their turn, for as long as each step leaves less to do."""
+        left = math.inf
+        try:
+            with suppress(JaceError, OSError):
+                while left and root.is_dir():
+                    before, left = left, await self._call(self._unfinished[root], lambda _: None, "index_more")
+                    if left >= before:
+                        break
+        finally:
+            del self._unfinished[root]
+            if left:
+                self._stuck.add(root)
 
     async def _call(self, project: Project, listen: Listener, method: str, *arguments: object) -> Any:
         """Call the worker. If it dies on a file, the next skips that file; if elsewhere, the index starts afresh."""
@@ -71,6 +112,8 @@ class SearchClient:
                 listen(structs.replace(progress, begins=progress.doing != stage))
                 stage, reported_at = progress.doing, time.monotonic()
 
+        if project.root in self._unfinished:
+            self._unfinished[project.root] = project
         worker = await self._workers.of(project)
         if not worker.running:
             on_progress(IndexProgress(doing=tr("Opening the index")))

@@ -29,7 +29,8 @@ async def find_code(agent: Agent, query: str) -> Found:
     from jace.agent_core.features.code_index.sources import Project
 
     most = agent.config.table(SearchSettings).results
-    return await agent.feature(CodeSearch).client.search(Project.of(agent.context()), query, most, agent.emit)
+    client = agent.feature(CodeSearch).client
+    return await client.search(Project.of(agent.context()), query, most, agent.emit, wait=not agent.attended)
 
 
 async def search(agent: Agent, query: str) -> Outcome:

@@ -58,7 +58,7 @@ class SearchCode(Tool[SearchArguments]):
                 context.emit(ToolOutput(call_id=context.call_id, text=f"{progress.text}\n"))
 
         most = min(arguments.top_k or _HITS, allowed)
-        found = await self._client().search(Project.of(context), arguments.query, most, show, say=str)
+        found = await self._client().search(Project.of(context), arguments.query, most, show, say=str, wait=False)
         display = Display(
             verb=marked("Search code"),
             subject=one_line(arguments.query),

@@ -42,8 +42,9 @@ class SearchSettings(Table):
 
     # Plain text, as another program's EMBEDDING_PROVIDER must not keep Jace from starting.
     embedding_provider: str = Field(
-        default="local",
-        description="local (a static model), ollama, openai (any compatible server) or off. Also EMBEDDING_PROVIDER.",
+        default="",
+        description="local (a static model), ollama, openai (any compatible server) or off. "
+        "Empty is local if a model is named, and else off. Also EMBEDDING_PROVIDER.",
     )
     embedding_model: str = Field(
         default="",

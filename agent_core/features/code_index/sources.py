@@ -232,6 +232,12 @@ class Sources:
                 return Source(_text(data), was)
         return None
 
+    def raw(self, path: str) -> bytes:
+        """A file's bytes, with none of the checks of `read`: to choose files by, and never to show."""
+        with suppress(Skipped):
+            return self._bytes(path)
+        return b""
+
     def _bytes(self, path: str) -> bytes:
         try:
             with (self._root / path).open("rb") as file:

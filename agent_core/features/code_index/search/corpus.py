@@ -1,6 +1,7 @@
 """What the index keeps of each file, and all files as flat arrays, in which a term is found by bisection."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from jace.agent_core.features.code_index.sources import Source, digest
 from jace.agent_core.features.code_index.syntax import Chunk, Parsed, chunks, text_of
-from jace.agent_core.text.terms import WORD, import_term, name_term, parts_in, terms_in
+from jace.agent_core.text.terms import WORD, import_term, name_term, parts_in, stem, terms_in
 from jace.agent_core.workspace.roles import role_of
 
 Numbers = NDArray[np.int64]
@@ -38,6 +39,7 @@ MOST_COUNT = (1 << FIELD_SHIFT) - 1
 WHOLE = 12
 """The count of a name that is defined in the way that matters most."""
 
+_SHARED_LETTERS = 4
 _NAMED_BY_FOLDER = ("__init__", "mod", "index", "main", "lib")
 _CONSTANT = re.compile(
     r"^(?:(?:[ \t]*(?:export|pub|public|private|const|static|final)\b[\w<>\[\] ]*? |var |let )?(\w+)[ \t]*[:=]"
@@ -173,6 +175,8 @@ class Corpus:
         self.importers = ends - starts
         """For each file, how many have its name on an import line."""
 
+        self._file_words = sorted(set().union(*(_file_words(entry.path) for entry in self.entries)))
+
     def __len__(self) -> int:
         return len(self.file_of)
 
@@ -182,6 +186,16 @@ class Corpus:
         found = (self._postings[start:end] & _BELOW_TERM).astype(np.int64)
         return found >> CHUNK_SHIFT, found % (1 << CHUNK_SHIFT) >> FIELD_SHIFT, found & MOST_COUNT
 
+    def words_like(self, word: str) -> list[str]:
+        """The other stems in files' names that begin as this one does, like formatt(er) for format, or the reverse."""
+        if len(word) < _SHARED_LETTERS:
+            return []
+        start = word[:_SHARED_LETTERS]
+        near = self._file_words[bisect_left(self._file_words, start) : bisect_left(self._file_words, f"{start}~")]
+        return [
+            other for other in near if other != word and (other.startswith(word[:-1]) or word.startswith(other[:-1]))
+        ]
+
     def locate(self, chunk: int) -> tuple[Entry, int]:
         """Its file's entry, and its number there."""
         file = self.file_of[chunk]
@@ -190,6 +204,11 @@ class Corpus:
     def _spans(self, terms: Numbers) -> tuple[Numbers, Numbers]:
         lowest = terms.astype(np.uint64) << TERM_SHIFT
         return self._postings.searchsorted(lowest), self._postings.searchsorted(lowest | _BELOW_TERM)
+
+
+@cache
+def _file_words(path: str) -> set[str]:
+    return set(map(stem, parts_in(file_name(path)[0])))
 
 
 @cache

@@ -48,13 +48,14 @@ class Embedder(Protocol):
 
 def open_embedder(config: Config, on_download: OnDownload) -> Embedder | None:
     """Open the embedder, or return `None` if embeddings are off. It may take as long as a download."""
-    named = config.table(SearchSettings).embedding_provider.lower()
+    settings = config.table(SearchSettings)
+    named = settings.embedding_provider.lower() or ("local" if settings.embedding_model else "off")
     provider = _OTHER_NAMES.get(named, named)
     if provider == "off":
         return None
     if provider not in _MODELS:
         raise SettingsError("EMBEDDING_PROVIDER is {named!r}. Set it to local, ollama, openai or off.", named=named)
-    model = config.table(SearchSettings).embedding_model or _MODELS[provider]
+    model = settings.embedding_model or _MODELS[provider]
     return _Static(config, model, on_download) if provider == "local" else _Server(config, provider, model)
 
 

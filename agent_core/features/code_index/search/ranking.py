@@ -6,10 +6,11 @@ import numpy as np
 
 from jace.agent_core.features.code_index.search.corpus import WHOLE, Corpus, Field, Numbers, Scores
 from jace.agent_core.text.query import Query, QueryTerm
-from jace.agent_core.text.terms import name_term
+from jace.agent_core.text.terms import is_cjk, name_term, term
 from jace.agent_core.workspace.roles import Role, roles_asked_for
 
 _CANDIDATES = 1000
+_MOST_BY_PATH = 1.0
 
 
 @dataclass(frozen=True)
@@ -25,25 +26,37 @@ class Weights:
     # What another spelling of a query's word counts for.
     related: float = 0.2
     shortened: float = 0.12
+    like: float = 0.2
+    english: float = 0.35
     compound: float = 0.3
+    # The same in a path, where words are few and well chosen.
+    like_in_path: float = 0.7
+    english_in_path: float = 1.0
+    # What a pair of CJK characters counts for if it is no word of the query, as where two words meet.
+    not_a_word: float = 0.1
     # BM25's k1 and b, for chunks and for files, and a power that flattens its rarity.
     saturation: float = 1.5
     length: float = 0.6
-    file_saturation: float = 4.5
+    file_saturation: float = 8.0
     file_length: float = 0.5
-    rarity: float = 0.55
+    rarity: float = 0.4
     # What is added to a chunk's own score, which is at most 1.
     whole_file: float = 0.85
-    file_name: float = 0.3
-    file_name_share: float = 0.25
-    asked_name: float = 3.0
-    mentioned_name: float = 0.12
+    asked_name: float = 4.5
+    mentioned_name: float = 0.25
     meaning: float = 0.33
+    # What a word in the path adds to the logarithm of the score: in the file's name, more as its share of that name
+    # and the earlier it is in the query, or in a folder's. A long name takes some away.
+    file_name: float = 0.15
+    file_name_share: float = 0.3
+    file_name_early: float = 0.2
+    folder_name: float = 0.2
+    name_length: float = 0.1
     # What the sum is multiplied by: powers of the file's size and importers, its role, and each earlier hit in it.
     size: float = 0.03
     importers: float = 0.02
     aside: float = 0.5
-    document: float = 0.75
+    document: float = 0.6
     repeat: float = 0.6
 
 
@@ -87,16 +100,17 @@ def word_scores(corpus: Corpus, query: Query, weights: Weights = WEIGHTS) -> Sco
     lengths, file_lengths = _lengths(corpus.sizes, weights.length), _lengths(corpus.file_sizes, weights.file_length)
     files, file_of = len(corpus.entries), corpus.file_of
     by_chunk, by_file, possible = np.zeros(len(corpus)), np.zeros(files), 0.0
-    for term in query.ideas:
-        found = _Occurrences(corpus, term, weights)
+    by_path = -weights.name_length * np.log(corpus.name_lengths)
+    for place, idea in enumerate(query.ideas):
+        found = _Occurrences(corpus, idea, weights)
         text = {Field.BODY: 1, Field.PROSE: weights.prose}
         in_file = found.by_file({**text, Field.NAME: weights.name})
         in_path = found.by_file({Field.FILE: weights.file, Field.FOLDER: weights.folder})
         having = np.minimum(in_file + in_path, 1).sum()
         rarity = np.log(1 + (files - having + 0.5) / (having + 0.5)) ** weights.rarity
-        if term.compound:
-            rarity *= weights.compound
-        else:
+        share = weights.not_a_word if is_cjk(idea.spelling) and not idea.english else 1
+        rarity *= weights.compound if idea.compound else share
+        if not idea.compound:
             # A word that no file has counts too, so that vectors weigh more where words fail.
             possible += rarity
         if not having:
@@ -104,23 +118,24 @@ def word_scores(corpus: Corpus, query: Query, weights: Weights = WEIGHTS) -> Sco
         in_names = found.by_chunk({Field.NAME: weights.name, Field.SCOPE: weights.scope})
         in_chunk = found.by_chunk(text) / lengths + in_names + in_path[file_of]
         by_chunk += rarity * _saturated(in_chunk, weights.saturation)
-        in_file_name = np.minimum(found.by_file({Field.FILE: 1}), 1)
-        by_file += rarity * in_file_name * (weights.file_name + weights.file_name_share / corpus.name_lengths)
         by_file += rarity * weights.whole_file * _saturated(in_file / file_lengths + in_path, weights.file_saturation)
+        if not idea.compound:
+            # English names its subject early, and Chinese does not.
+            by_path += share * _path_lift(corpus, found, 0 if is_cjk(idea.spelling) else 1 / (1 + place), weights)
     scores: Scores = (by_chunk + by_file[file_of] * (by_chunk > 0)) / (possible or 1)
-    return scores
+    return scores * np.exp(np.minimum(by_path, _MOST_BY_PATH))[file_of]
 
 
 class _Occurrences:
     """Where a query's term occurs, in any of its spellings."""
 
-    def __init__(self, corpus: Corpus, term: QueryTerm, weights: Weights) -> None:
+    def __init__(self, corpus: Corpus, idea: QueryTerm, weights: Weights) -> None:
         self._corpus = corpus
-        worth = dict.fromkeys(term.shortened, weights.shortened) | dict.fromkeys(term.related, weights.related)
-        worth[term.term] = 1
-        chunks, fields, counts = zip(*map(corpus.postings, worth), strict=True)
+        spellings = _spellings(corpus, idea, weights)
+        chunks, fields, counts = zip(*map(corpus.postings, spellings), strict=True)
         self._chunks, self._fields = np.concatenate(chunks), np.concatenate(fields)
-        self._counts = np.concatenate([some * each for some, each in zip(counts, worth.values(), strict=True)])
+        in_text, self._in_path = np.repeat(list(spellings.values()), list(map(len, counts)), axis=0).T
+        self._counts = np.concatenate(counts) * in_text
 
     def by_chunk(self, fields: dict[Field, float]) -> Scores:
         return self._sum(fields, self._chunks, len(self._corpus))
@@ -128,9 +143,37 @@ class _Occurrences:
     def by_file(self, fields: dict[Field, float]) -> Scores:
         return self._sum(fields, self._corpus.file_of[self._chunks], len(self._corpus.entries))
 
+    def in_path(self, field: Field) -> Scores:
+        """For each file, how surely that part of its path has the term, up to 1."""
+        there = self._fields == field
+        files = self._corpus.file_of[self._chunks[there]]
+        return np.minimum(np.bincount(files, self._in_path[there], len(self._corpus.entries)), 1.0)
+
     def _sum(self, fields: dict[Field, float], places: Numbers, length: int) -> Scores:
         worth = np.array([fields.get(field, 0.0) for field in Field])
         return np.bincount(places, self._counts * worth[self._fields], length).astype(np.float64, copy=False)
+
+
+def _spellings(corpus: Corpus, idea: QueryTerm, weights: Weights) -> dict[int, tuple[float, float]]:
+    """The terms that stand for it, with what each counts for in text and in a path."""
+    forms = {idea.spelling: (1.0, 1.0)}
+    forms |= {word: (sure * weights.english, sure * weights.english_in_path) for word, sure in idea.english.items()}
+    found = [(each, (weights.shortened, weights.shortened)) for each in idea.shortened]
+    found += [(each, (weights.related, weights.related)) for each in idea.related]
+    for word, (in_text, in_path) in forms.items():
+        found.append((term(word), (in_text, in_path)))
+        like = () if idea.compound else corpus.words_like(word)
+        found += [(term(other), (in_text * weights.like, in_path * weights.like_in_path)) for other in like]
+    return dict(sorted(found, key=lambda spelling: spelling[1][1]))
+
+
+def _path_lift(corpus: Corpus, found: _Occurrences, early: float, weights: Weights) -> Scores:
+    """What one word adds for being in a path. Here it is rare if few files are named by it, however many use it."""
+    files, named = len(corpus.entries), found.in_path(Field.FILE)
+    rarity = np.log(1 + files / (named.sum() + 1)) / np.log(1 + files)
+    worth = weights.file_name + weights.file_name_share / corpus.name_lengths + weights.file_name_early * early
+    lift: Scores = named * rarity * worth + weights.folder_name * found.in_path(Field.FOLDER)
+    return lift
 
 
 def _lengths(sizes: Scores, strength: float) -> Scores:

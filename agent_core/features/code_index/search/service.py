@@ -1,5 +1,6 @@
 """What the search worker does: keeps a project's index in step with its files, and answers queries."""
 
+import math
 import shutil
 import signal
 import sys
@@ -18,8 +19,10 @@ import pyarrow as pa
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import Found, Hit, Indexed, IndexProgress
+from jace.agent_core.features.code_index.search.chinese import with_english
 from jace.agent_core.features.code_index.search.corpus import Corpus, Entry, key_of, make_entry
 from jace.agent_core.features.code_index.search.ranking import rank, word_scores
+from jace.agent_core.features.code_index.search.skim import likeliest
 from jace.agent_core.features.code_index.search.store import Store, Unwritable
 from jace.agent_core.features.code_index.search.vectors import Vectors
 from jace.agent_core.features.code_index.settings import SearchSettings
@@ -28,7 +31,7 @@ from jace.agent_core.features.code_index.syntax import parse
 from jace.agent_core.features.code_index.watch import Watch
 from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.text.language import Message, marked, tr
-from jace.agent_core.text.query import read_query
+from jace.agent_core.text.query import Query, read_query
 
 FOLDER = "text-1"
 """The index's folder, numbered by format. Another version of Jace keeps its own, which this one never opens."""
@@ -43,6 +46,19 @@ _SCHEMA = pa.schema(
     }
 )
 _ATTEMPTS = 3
+_FEW_FILES = 150
+"""A search waits for this many files to be indexed. With more to do, it reads at most this many of the likeliest."""
+_FEWEST_FILES = 20
+"""How many of them it reads however late it is."""
+_STEP_SECONDS = 1
+"""How long the index is built at a stretch when nobody waits for it, and so how long a search may be held up."""
+
+
+class Refreshed(msgspec.Struct, frozen=True):
+    read: int = 0
+    removed: int = 0
+    unread: dict[str, int] = {}
+    """The files that are still to be indexed, with their stamps."""
 
 
 class TextIndex:
@@ -54,6 +70,8 @@ class TextIndex:
         self._in_step_with: dict[str, int] | None = None
         """The last scan that the entries were found to match."""
         self.entries: dict[str, Entry] = {}
+        self._early: dict[str, Entry] = {}
+        """Entries that were made for a partial answer, and are not stored yet."""
         self.unparsable: Collection[str] = ()
         """Files that have crashed their grammar."""
 
@@ -63,31 +81,55 @@ class TextIndex:
             self._corpus = Corpus(self.entries.values())
         return self._corpus
 
-    def refresh(self, report: Report, under: str = "", suspect: Collection[str] = ()) -> tuple[int, int]:
-        """Update the index, and count the files indexed and removed. `suspect` ones are read whatever their stamps."""
+    def refresh(
+        self,
+        report: Report,
+        under: str = "",
+        suspect: Collection[str] = (),
+        seconds: float = math.inf,
+        most: float = math.inf,
+    ) -> Refreshed:
+        """Update the index. `suspect` files are read whatever their stamps.
+
+        It stops reading after `seconds`, and reads nothing if more than `most` files are to be read.
+        """
         scan = self._sources.scan()
         if not suspect and scan == self._in_step_with:
-            return 0, 0
+            return Refreshed()
         # Entries made under other settings are out of date too.
         salt = hash((self._settings.chunk_lines, self._settings.max_file_bytes))
         stamps = {path: stamp ^ salt for path, stamp in scan.items()}
         if not suspect and stamps == {path: entry.stamp for path, entry in self.entries.items()}:
             self._in_step_with = scan
-            return 0, 0
+            return Refreshed()
         self._corpus = self._in_step_with = None
         with self._store.locked(lambda: report(IndexProgress(doing=tr("Waiting for another Jace to finish indexing")))):
             try:
-                return self._update(report, stamps, under, suspect)
+                return self._update(report, stamps, under, suspect, seconds, most)
             except Unwritable:
                 self._store.drop()
-                return self._update(report, stamps, under, suspect)
+                return self._update(report, stamps, under, suspect, seconds, most)
+
+    def partial_corpus(self, report: Report, unread: dict[str, int], query: Query, until: float) -> Corpus:
+        """What is indexed, and as many of the likeliest unread files as can be read by the time `until`."""
+        likely = likeliest(list(unread), query, self._sources.raw)[:_FEW_FILES]
+        early = {}
+        for done, path in enumerate(likely):
+            if done >= _FEWEST_FILES and time.time() > until:
+                break
+            report(IndexProgress(doing=tr("Indexing"), done=done, total=len(unread), path=path))
+            early[path] = self._early[path] = self._entry(path, unread[path])
+        report(IndexProgress(doing=tr("Indexing"), done=len(early), total=len(unread)))
+        return Corpus([*early.values(), *(entry for path, entry in self.entries.items() if path not in unread)])
 
     def drop(self) -> None:
         with self._store.locked():
             self._store.drop()
         self.entries, self._corpus, self._in_step_with = {}, None, None
 
-    def _update(self, report: Report, stamps: dict[str, int], under: str, suspect: Collection[str]) -> tuple[int, int]:
+    def _update(
+        self, report: Report, stamps: dict[str, int], under: str, suspect: Collection[str], seconds: float, most: float
+    ) -> Refreshed:
         if (rows := self._store.rows_if_changed()) is not None:
             self._load(rows)
         gone = self.entries.keys() - stamps.keys()
@@ -96,17 +138,21 @@ class TextIndex:
             self.entries = {path: entry for path, entry in self.entries.items() if path not in gone}
         current = {path for path, entry in self.entries.items() if entry.stamp == stamps[path]}.difference(suspect)
         changed = [path for path in stamps if path not in current and is_under(path, under)]
-        for start in range(0, len(changed), _FILES_PER_WRITE):
+        done, until = 0, time.monotonic() + seconds
+        while done < len(changed) <= most and time.monotonic() < until:
             made = {}
-            for done, path in enumerate(changed[start : start + _FILES_PER_WRITE], start):
+            for path in changed[done : done + _FILES_PER_WRITE]:
                 report(IndexProgress(doing=tr("Indexing"), done=done, total=len(changed), path=path))
                 made[path] = self._entry(path, stamps[path])
-            report(IndexProgress(doing=tr("Indexing"), done=start + len(made), total=len(changed)))
+                done += 1
+                if time.monotonic() > until:
+                    break
+            report(IndexProgress(doing=tr("Indexing"), done=done, total=len(changed)))
             new = [{"id": key_of(path), "checksum": _checksum(entry), **vars(entry)} for path, entry in made.items()]
             self._store.write(pa.Table.from_pylist(new, _SCHEMA), list(map(key_of, made.keys() & self.entries.keys())))
             self.entries |= made
         self._store.compact()
-        return len(changed), len(gone)
+        return Refreshed(done, len(gone), {path: stamps[path] for path in changed[done:]})
 
     def _load(self, rows: pa.Table) -> None:
         """Read the stored entries and check them, since LanceDB does not notice every damaged byte."""
@@ -121,6 +167,8 @@ class TextIndex:
             self._store.drop()
 
     def _entry(self, path: str, stamp: int) -> Entry:
+        if (early := self._early.pop(path, None)) and early.stamp == stamp:
+            return early
         try:
             source = self._sources.read(path)
         except Skipped as reason:
@@ -170,7 +218,7 @@ class Service:
 
     def index(self, report: Report, under: str, wait: bool) -> Indexed:
         """Refresh the index. With `wait`, return only once the embeddings are done too."""
-        changed, removed = self._text.refresh(report, under)
+        refreshed = self._text.refresh(report, under)
         self._vectors.follow(self._text.corpus, retry=True)
         while not self._vectors.wait(0.2) and wait:
             doing, done, total = self._vectors.progress()
@@ -181,18 +229,29 @@ class Service:
         return Indexed(
             files=len(entries) - skipped.total(),
             chunks=sum(len(entry.starts) for entry in entries),
-            changed=changed,
-            removed=removed,
+            changed=refreshed.read,
+            removed=refreshed.removed,
             skipped=dict(skipped),
             problems=problems | {e.path: e.skipped for e in entries if e.skipped in ("unreadable", "too large")},
             vectors=self._vectors.summary(),
         )
 
-    def search(self, report: Report, text: str, most: int, say: Callable[[object], str] = str) -> Found:
-        query = read_query(text)
+    def index_more(self, report: Report) -> int:
+        """Build the index a little further, and count the files that are left."""
+        if not (unread := self._text.refresh(report, seconds=_STEP_SECONDS).unread):
+            self._vectors.follow(self._text.corpus)
+        return len(unread)
+
+    def search(
+        self, report: Report, text: str, most: int, say: Callable[[object], str] = str, until: float | None = None
+    ) -> Found:
+        """With `until`, a time of the clock, it gives a partial answer about then if many files are to be indexed."""
+        query = with_english(read_query(text))
         stale: set[str] = set()
         for _ in range(_ATTEMPTS):
-            self._text.refresh(report, suspect=stale)
+            unread = self._text.refresh(report, suspect=stale, most=_FEW_FILES if until else math.inf).unread
+            if unread and until:
+                return self._partial(query, self._text.partial_corpus(report, unread, query, until), most, say)
             self._vectors.follow(self._text.corpus)
             # LanceDB searches outside the interpreter's lock, so the words are scored meanwhile.
             searching = self._thread.submit(self._vectors.similarity, text)
@@ -201,16 +260,22 @@ class Service:
                 similarity, note = searching.result(), ""
             except JaceError as reason:
                 similarity, note = None, say(Message("Text search only. {reason}", reason=reason))
-            hits, stale = self._hits(rank(self._text.corpus, query, by_words, similarity, most))
+            hits, stale = self._hits(self._text.corpus, rank(self._text.corpus, query, by_words, similarity, most))
             if not stale:
                 break
-        words = query.matches("\n".join(hit.text for hit in hits))
-        pending = not self._vectors.wait(0)
-        return Found(query=text, hits=tuple(hits), words=tuple(sorted(words)), note=note, pending=pending)
+        return _found(query, hits, note, pending=not self._vectors.wait(0))
 
-    def _hits(self, ranked: list[tuple[int, float]]) -> tuple[list[Hit], set[str]]:
+    def _partial(self, query: Query, corpus: Corpus, most: int, say: Callable[[object], str]) -> Found:
+        hits, _ = self._hits(corpus, rank(corpus, query, word_scores(corpus, query), None, most))
+        note = Message(
+            "Partial: the index is still being built, so only the likeliest files were searched. "
+            "Search again later to cover them all."
+        )
+        return _found(query, hits, say(note), partial=True)
+
+    def _hits(self, corpus: Corpus, ranked: list[tuple[int, float]]) -> tuple[list[Hit], set[str]]:
         """The hits, with their text as the files have it now, and the paths that turn out to have changed."""
-        corpus, read = self._text.corpus, cache(self._sources.unchanged)
+        read = cache(self._sources.unchanged)
         hits, stale = [], set()
         for chunk, score in ranked:
             entry, number = corpus.locate(chunk)
@@ -227,6 +292,11 @@ class Service:
             )
             hits.append(hit)
         return hits, stale
+
+
+def _found(query: Query, hits: list[Hit], note: str, pending: bool = False, partial: bool = False) -> Found:
+    words = tuple(sorted(query.matches("\n".join(hit.text for hit in hits))))
+    return Found(query=query.text, hits=tuple(hits), words=words, note=note, pending=pending, partial=partial)
 
 
 def _prune(own: Path, keep_days: float) -> None:

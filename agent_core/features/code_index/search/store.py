@@ -7,11 +7,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import lancedb
 import numpy as np
 import pyarrow as pa
 from filelock import FileLock, Timeout
-from lancedb.index import IvfRq, IvfSq
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.features.code_index.search.corpus import Numbers
@@ -74,7 +72,7 @@ class Store:
                 if rows:
                     table.add(rows)
             elif rows:
-                table = lancedb.connect(self._folder).create_table(_TABLE, rows)
+                table = self._connect().create_table(_TABLE, rows)
             self._version = 0 if table is None else table.version
         except Exception as error:
             raise self._unwritable(error) from None
@@ -106,7 +104,12 @@ class Store:
     def _open(self) -> Any:
         """Open the table afresh, since an open one misses what other processes write."""
         exists = (self._folder / f"{_TABLE}.lance").exists()
-        return lancedb.connect(self._folder).open_table(_TABLE) if exists else None
+        return self._connect().open_table(_TABLE) if exists else None
+
+    def _connect(self) -> Any:
+        import lancedb  # It takes seconds, and a project's first answer needs no table.
+
+        return lancedb.connect(self._folder)
 
     def _unwritable(self, error: Exception) -> "Unwritable":
         return Unwritable(
@@ -156,6 +159,8 @@ class VectorStore(Store):
         return table.count_rows() - _indexed(table) > _MOST_UNINDEXED or super()._compaction_due(table)
 
     def _compact(self, table: Any) -> None:
+        from lancedb.index import IvfRq, IvfSq
+
         # Compaction can reorder the rows, so no index may outlive it.
         if table.list_indices():
             table.drop_index(_INDEX)

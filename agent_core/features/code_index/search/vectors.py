@@ -115,10 +115,10 @@ class Vectors:
             failure=self._failure,
         ).strip()
 
-    def similarity(self, query: str) -> Scores:
+    def similarity(self, query: str) -> Scores | None:
         """For each chunk, how much nearer it is to the query than the average one; 0 for those that are far.
 
-        Raises `JaceError` with the reason why vectors cannot be used.
+        `None` if embeddings are off. Raises `JaceError` with any other reason why vectors cannot be used.
         """
         until = self._began + self._project.config.table(SearchSettings).embedding_wait
         while (
@@ -127,6 +127,8 @@ class Vectors:
             and not self._idle.wait(0.02)
         ):
             pass
+        if self._idle.is_set() and not (self._embedder or self._failure):
+            return None
         if reason := self.unavailable() or self._failure:
             raise JaceError(reason)
         assert self._embedder

@@ -33,8 +33,14 @@ def searcher(make_config, endpoint):
 
 def test_a_static_model_finds_what_shares_no_word_with_the_query(searcher, home):
     save_static_model(home / "model")
-    found = searcher("local", EMBEDDING_MODEL="~/model").search("automobile")
+    found = searcher("", EMBEDDING_MODEL="~/model").search("automobile")
     assert (found.hits[0].symbol, found.note) == ("drive", "")
+
+
+def test_unless_vectors_are_asked_for_none_are_made_or_missed(make_config):
+    index = Searcher(make_config())
+    assert index.index().vectors == "Text search only. Embeddings are off."
+    assert index.search("drive").note == ""
 
 
 def test_offline_text_search_answers_and_says_why(searcher):

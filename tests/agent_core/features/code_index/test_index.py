@@ -10,7 +10,7 @@ from support.tool_calls import lay_out
 
 @pytest.fixture
 def searcher(make_config):
-    return lambda flags=None: Searcher(make_config(flags, EMBEDDING_PROVIDER="off"))
+    return lambda flags=None: Searcher(make_config(flags))
 
 
 def test_only_the_projects_own_text_is_indexed(project, searcher, home):
@@ -141,6 +141,29 @@ SHOP = {
 def test_the_best_hit_is_what_was_meant(project, searcher, query, best):
     lay_out(project, SHOP)
     assert searcher().search(query).hits[0].symbol == best
+
+
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("how are errors formatted", "formatter.py"),
+        ("广播是怎么实现的", "broadcast.py"),
+        ("廣播", "broadcast.py"),
+        ("锁定账号", "accounts.py"),
+        ("주문", "accounts.py"),
+        ("formatter", "accounts.py"),
+    ],
+)
+def test_a_files_name_counts_in_another_form_or_language_but_less_than_a_definition(project, searcher, query, best):
+    lay_out(
+        project,
+        {
+            "formatter.py": "def show(error):\n    return formatter(error)\n",
+            "broadcast.py": "def send():\n    pass\n",
+            "accounts.py": "# 锁定账号 주문\ndef lock(error):\n    format(error)\n\nformatter = 1\n",
+        },
+    )
+    assert searcher().paths(query)[0] == best
 
 
 @pytest.mark.parametrize("query", ["zebra", "?!", "the", "鲸"])
