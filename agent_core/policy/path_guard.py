@@ -13,12 +13,11 @@ from jace.agent_core.secrets.files import is_secret_name, is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import Message
 from jace.agent_core.text.regex import regex
-from jace.agent_core.workspace.files import is_inside, name_in, without_links
+from jace.agent_core.workspace.files import is_inside, may_be_inside, name_in, native_path, without_links
 from jace.agent_core.workspace.programs import project_around, steps
 
 _PROTECTED = regex(r"(^|/)(\.git|\.jace|\.claude/hooks)(/|$)|(^|/)(\.mcp\.json|\.claude(/settings[^/]*\.json)?)$")
 _PROTECTED_NAMES = (".git", ".jace", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
-_BASH_MOUNT = regex(r"/([A-Za-z]|tmp)(?:/|$)")
 _SYSTEM_FOLDERS = (Path("/bin"), Path("/usr"), Path("/etc"))
 
 
@@ -32,23 +31,6 @@ class Place(Struct, frozen=True):
     named: Path
     """The path as named: absolute, with its links unresolved."""
     real: Path
-
-
-def native_path(text: str) -> str:
-    """A path as the system spells it. On Windows, Git Bash has `/c/work` for `C:/work`, and `/tmp` for TEMP."""
-    if os.name != "nt" or not (mount := _BASH_MOUNT.match(text)):
-        return text
-    import tempfile
-
-    start = tempfile.gettempdir() if mount[1] == "tmp" else f"{mount[1].upper()}:"
-    return f"{start}/{text[mount.end() :]}"
-
-
-def is_bashs_own(text: str) -> bool:
-    """Whether only Git Bash knows where a path leads, as for its `/usr`, or for `/c/..`, which is its root."""
-    if os.name != "nt" or not text.startswith(("/", "\\")):
-        return False
-    return not _BASH_MOUNT.match(text) or ".." in text.replace("\\", "/").split("/")
 
 
 def locate(text: str, folder: Path) -> Place:
@@ -134,7 +116,8 @@ class PathGuard:
         if is_secret_name(place.named.name) or is_secret_name(real.name):
             # A virtual environment is often called `.env`.
             return not real.is_dir()
-        if real == self._settings or real.parent == self.home != self.root:
+        in_home = self.home != self.root and may_be_inside(real, self.home) and may_be_inside(self.home, real.parent)
+        if in_home or may_be_inside(real, self._settings):
             return real.is_file()
         return is_secret_path(real)
 
@@ -148,7 +131,7 @@ class PathGuard:
         named = (folder / name for folder in folders for name in _PROTECTED_NAMES)
         linked = (Path(os.path.realpath(path)) for path in named if os.path.lexists(path))
         own = (path for path in (*self._own, *linked) if path not in self.root.parents)
-        return any(is_inside(place.real, path) for path in own)
+        return any(may_be_inside(place.real, path) for path in own)
 
     def could_write(self, path: Path) -> bool:
         """Whether an agent, or whoever wrote the project, could have changed what this absolute path leads to."""

@@ -76,7 +76,8 @@ def keys_in(home: Path) -> list[Path]:
 
 def is_secret_path(path: Path) -> bool:
     """Whether its name or its folder says that it holds secrets. It need not exist."""
-    return is_secret_name(path.name) or (not _SECRET_FOLDERS.isdisjoint(path.parts) and path.suffix != ".pub")
+    in_secret_folder = not _SECRET_FOLDERS.isdisjoint(map(str.lower, path.parts))
+    return is_secret_name(path.name) or (in_secret_folder and path.suffix != ".pub")
 
 
 def may_hold_secrets(path: Path) -> bool:

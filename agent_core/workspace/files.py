@@ -24,6 +24,7 @@ from jace.agent_core.text.regex import regex
 
 _LOCK_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.005
+_BASH_MOUNT = regex(r"/([A-Za-z]|tmp)(?:/|$)")
 _LONGEST_PATH = 4096
 _ODD_SPACE = regex("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _KINDS = {
@@ -86,6 +87,64 @@ def _plain(folder: Path, path: str) -> tuple[Path, tuple[str, ...]] | None:
 def is_inside(path: Path, folder: Path) -> bool:
     """`path.is_relative_to(folder)` for absolute paths, in a twentieth of its time. Each tool call asks often."""
     return os.path.normcase(f"{path}{os.sep}").startswith(os.path.normcase(f"{folder}".rstrip(os.sep) + os.sep))
+
+
+def may_be_inside(path: Path, folder: Path) -> bool:
+    """`is_inside` on a disk that ignores case, as a Mac's does. It is for guards, which must not miss a spelling."""
+    return _folded(f"{path}{os.sep}").startswith(_folded(f"{folder}".rstrip(os.sep) + os.sep))
+
+
+def native_path(text: str) -> str:
+    """A path as the system spells it. On Windows, Git Bash has `/c/work` for `C:/work`, and `/tmp` for TEMP."""
+    if os.name != "nt" or not (mount := _BASH_MOUNT.match(text)):
+        return text
+    import tempfile
+
+    start = tempfile.gettempdir() if mount[1] == "tmp" else f"{mount[1].upper()}:"
+    return f"{start}/{text[mount.end() :]}"
+
+
+def is_bashs_own(text: str) -> bool:
+    """Whether only Git Bash knows where a path leads, as for its `/usr`, or for `/c/..`, which is its root."""
+    if os.name != "nt" or not text.startswith(("/", "\\")):
+        return False
+    return not _BASH_MOUNT.match(text) or ".." in text.replace("\\", "/").split("/")
+
+
+class Spellings:
+    """Finds how names are spelled on disk, where the file system ignores case. It reads each folder once."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._names: dict[Path, frozenset[str]] = {}
+
+    def of(self, path: str) -> str:
+        """The path with each name that exists as its folder lists it."""
+        parts = Path(path).parts
+        folder = self._root
+        spelled = []
+        for part in parts:
+            spelled.append(self._listed(folder, part))
+            folder /= part
+        return path if tuple(spelled) == parts else Path(*spelled).as_posix()
+
+    def _listed(self, folder: Path, name: str) -> str:
+        # Only where another spelling leads somewhere too is the folder worth reading.
+        others = {name.swapcase(), unicodedata.normalize("NFD", name)} - {name}
+        if not any(os.path.lexists(folder / other) for other in others) or not os.path.lexists(folder / name):
+            return name
+        if folder not in self._names:
+            try:
+                self._names[folder] = frozenset(child.name for child in folder.iterdir())
+            except OSError:
+                return name
+        if name in self._names[folder]:
+            return name
+        return next((other for other in self._names[folder] if _folded(other) == _folded(name)), name)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 def name_in(root: Path, path: Path) -> str:

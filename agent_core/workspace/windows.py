@@ -18,7 +18,7 @@ assert sys.platform == "win32"
 
 _ACCOUNTING, _EXTENDED_LIMITS = 1, 9
 _KILL_ON_JOB_CLOSE = 0x2000
-_SET_QUOTA_AND_TERMINATE, _QUERY_PROCESS, _QUERY_JOB = 0x0101, 0x1000, 0x0004
+_SET_QUOTA_AND_TERMINATE, _QUERY_PROCESS, _QUERY_JOB = 0x0101, 0x0400, 0x0004
 _CREATE_SUSPENDED = 0x0004
 _COMMANDS = "jace-commands-{}"
 """The name of the job that holds all the trees of one Jace, by its process id."""
@@ -28,17 +28,18 @@ _commands = ctypes.c_void_p(_kernel.CreateJobObjectW(None, _COMMANDS.format(os.g
 
 
 def agents_of(pid: int) -> set[int]:
-    """The Jace processes whose commands started that process, however indirectly."""
-    if not (process := ctypes.c_void_p(_kernel.OpenProcess(_QUERY_PROCESS, False, pid))):
-        raise ctypes.WinError(ctypes.get_last_error())
+    """The Jace processes whose commands started that process, however indirectly. Raises `OSError` if unsure."""
     agents = set()
-    for other in psutil.pids():
-        if job := ctypes.c_void_p(_kernel.OpenJobObjectW(_QUERY_JOB, False, _COMMANDS.format(other))):
-            inside = ctypes.c_int()
-            _kernel.IsProcessInJob(process, job, ctypes.byref(inside))
-            _kernel.CloseHandle(job)
-            agents |= {other} if inside else set()
-    _kernel.CloseHandle(process)
+    with contextlib.ExitStack() as handles:
+        process = ctypes.c_void_p(_kernel.OpenProcess(_QUERY_PROCESS, False, pid))
+        handles.callback(_kernel.CloseHandle, process)
+        for other in psutil.pids():
+            if job := ctypes.c_void_p(_kernel.OpenJobObjectW(_QUERY_JOB, False, _COMMANDS.format(other))):
+                handles.callback(_kernel.CloseHandle, job)
+                if not _kernel.IsProcessInJob(process, job, ctypes.byref(inside := ctypes.c_int())):
+                    raise ctypes.WinError(ctypes.get_last_error())
+                if inside:
+                    agents.add(other)
     return agents
 
 

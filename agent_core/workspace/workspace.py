@@ -50,14 +50,16 @@ class Workspace:
 
     def resolve(self, path: str) -> Path:
         """The real path. The policy and the tools both use this, so that they mean the same file."""
-        if real := files.without_links(self.root, path):
-            return real
         try:
-            return (self.root / (Path(path).expanduser() if "~" in path else path)).resolve()
+            native = files.native_path(path)
+            real = files.without_links(self.root, native) or (self.root / Path(native).expanduser()).resolve()
         except (RuntimeError, ValueError) as error:
             raise ToolError(
                 "{path!r} is not a usable path: {error}. Give one relative to the project.", path=path, error=error
             ) from error
+        # Or a write would give the file the spelling that it was asked for by.
+        inside = files.is_inside(real, self.root)
+        return self.root / files.Spellings(self.root).of(self.name(real)) if inside else real
 
     def name(self, path: Path) -> str:
         return files.name_in(self.root, path)

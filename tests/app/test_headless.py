@@ -30,6 +30,7 @@ def test_a_bug_is_fixed_in_a_project_that_has_its_own_app_package(server, projec
     assert results(server.requests[-1])[-1] == "1"
 
 
+@pytest.mark.only_builtins
 def test_without_yes_a_refusal_reaches_the_model_and_names_the_flag(server, project):
     server.script(Say(calls=[call("execute_command", command="touch made")]), "I may not.")
     done = jace(project, "-p", "go", "--output", "json")

@@ -5,6 +5,8 @@ itself asks for something which only POSIX has is a failure.
 """
 
 import ctypes
+import inspect
+import re
 import shutil
 import sys
 import traceback
@@ -17,12 +19,12 @@ WINE = hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 NO_BASH = "Git Bash, which cannot start programs under Wine"
 NEEDS = {
     NO_BASH: """
-        test_a_killed_host_ends_its_commands
-        test_a_command_of_the_agent_cannot_join
         test_a_killed_host_leaves_its_unread
     """,
 }
 """For each thing that is lacking, parts of the ids of the tests that need it in a way that cannot be seen from here."""
+_SCRIPTS_A_COMMAND = r'"execute_command",|\bexecute\('
+_SENDS_A_SIGNAL = r"send_signal\(|killpg\(|os\.kill\("
 _running = None
 _lacking = pytest.StashKey()
 
@@ -41,6 +43,10 @@ def _called_by_test():
     return frame.f_code.co_filename.startswith(TESTS)
 
 
+def _says(item, pattern):
+    return bool(re.search(pattern, inspect.getsource(item.function)))
+
+
 def _lack(event, arguments):
     if event == "os.symlink" and WINE and _called_by_test():
         return "symbolic links, which Wine does not make"
@@ -49,7 +55,9 @@ def _lack(event, arguments):
     if event == "subprocess.Popen":
         line = arguments[1]
         program = line.split('"')[1] if line.startswith('"') else line.split()[0]
-        if program.endswith("bash.exe") and WINE and not _running.get_closest_marker("only_builtins"):
+        starts_jace = program.endswith(("jace.exe", "jace-tui.exe", "\\jace")) or "jace.app.host" in line
+        runs_line = program.endswith("bash.exe") or (starts_jace and _says(_running, _SCRIPTS_A_COMMAND))
+        if runs_line and WINE and not _running.get_closest_marker("only_builtins"):
             return NO_BASH
         if program in ("git", "sh", "bash", "tmux") and not shutil.which(program) and _called_by_test():
             return program
@@ -85,6 +93,8 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        if _says(item, _SENDS_A_SIGNAL) and not _says(item, 'os.name == "posix"'):
+            item.add_marker(pytest.mark.skip("needs POSIX's signals"))
         for lack, parts in NEEDS.items():
             if (WINE or "Wine" not in lack) and any(part in item.nodeid for part in parts.split()):
                 item.add_marker(pytest.mark.skip(f"needs {lack}"))

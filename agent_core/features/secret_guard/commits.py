@@ -9,7 +9,6 @@ from pathlib import Path
 from threading import Event
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call
@@ -18,6 +17,7 @@ from jace.agent_core.secrets.files import may_hold_secrets
 from jace.agent_core.text import some_message
 from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.files import native_path
 from jace.agent_core.workspace.git import Entry, Repository
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.walk import walk

@@ -9,11 +9,12 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.changes import FileChange, Version, blob_id
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.store import Store
-from jace.agent_core.features.undo.tree import Spellings, content_of, entry_of
+from jace.agent_core.features.undo.tree import content_of, entry_of
 from jace.agent_core.text.decoding import fits
 from jace.agent_core.text.language import marked, tr
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import NO_HINTS, decode
+from jace.agent_core.workspace.files import Spellings
 
 _LARGEST_READ = 200_000_000
 _LARGEST_COMPARED = 2_000_000

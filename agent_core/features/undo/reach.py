@@ -15,12 +15,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.parser import parse
 from jace.agent_core.policy.shell.programs import git_call, only_reads
 from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.files import native_path
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.programs import without_project
 from jace.agent_core.workspace.shell import environment

@@ -16,12 +16,13 @@ from jace.agent_core.events.changes import FileChange, Version
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.store import RESTORING, Store
-from jace.agent_core.features.undo.tree import Spellings, in_history, parents
+from jace.agent_core.features.undo.tree import in_history, parents
 from jace.agent_core.settings.atomic import Draft, replacing
 from jace.agent_core.text import local_some
 from jace.agent_core.text.language import Message, tr
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.diffs import changes, split_lines
+from jace.agent_core.workspace.files import Spellings
 
 Step = tuple[Version | None, Version | None]
 """A change from one version to another."""

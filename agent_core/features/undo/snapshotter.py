@@ -24,7 +24,6 @@ from jace.agent_core.features.undo.tree import (
     Entry,
     Listing,
     Scanner,
-    Spellings,
     TooLarge,
     content_of,
     entry_of,
@@ -35,7 +34,7 @@ from jace.agent_core.features.undo.tree import (
 from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import Message, marked, tr
-from jace.agent_core.workspace.files import size
+from jace.agent_core.workspace.files import Spellings, size
 
 _MOST_IN_FOLDER = 500
 _MOST_IGNORED = 200

@@ -25,7 +25,6 @@ from jace.agent_core.features.undo.tree import (
     REPOSITORY,
     SPECIAL,
     Listing,
-    Spellings,
     differences,
     in_history,
     parents,
@@ -36,7 +35,7 @@ from jace.agent_core.text import one_line, some_message
 from jace.agent_core.text.language import Message, language, tr
 from jace.agent_core.workspace.checkouts import checkouts
 from jace.agent_core.workspace.encoding import hints_for
-from jace.agent_core.workspace.files import is_inside, name_in
+from jace.agent_core.workspace.files import Spellings, is_inside, name_in
 from jace.agent_core.workspace.walk import GENERATED
 
 if TYPE_CHECKING:

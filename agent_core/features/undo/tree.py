@@ -4,7 +4,6 @@ import contextlib
 import os
 import stat
 import time
-import unicodedata
 from collections.abc import Collection, Iterator
 from itertools import islice
 from operator import attrgetter
@@ -103,42 +102,6 @@ def in_history(path: str) -> bool:
 
 def within(path: str, others: Collection[str]) -> bool:
     return path in others or any(parent in others for parent in parents(path))
-
-
-class Spellings:
-    """Finds how names are spelled on disk, where the file system ignores case. It reads each folder once."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._names: dict[Path, frozenset[str]] = {}
-
-    def of(self, path: str) -> str:
-        """The path with each name that exists as its folder lists it."""
-        parts = Path(path).parts
-        folder = self._root
-        spelled = []
-        for part in parts:
-            spelled.append(self._listed(folder, part))
-            folder /= part
-        return path if tuple(spelled) == parts else Path(*spelled).as_posix()
-
-    def _listed(self, folder: Path, name: str) -> str:
-        # Only where another spelling leads somewhere too is the folder worth reading.
-        others = {name.swapcase(), unicodedata.normalize("NFD", name)} - {name}
-        if not any(os.path.lexists(folder / other) for other in others) or not os.path.lexists(folder / name):
-            return name
-        if folder not in self._names:
-            try:
-                self._names[folder] = frozenset(child.name for child in folder.iterdir())
-            except OSError:
-                return name
-        if name in self._names[folder]:
-            return name
-        return next((other for other in self._names[folder] if _folded(other) == _folded(name)), name)
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
 
 
 class _Folder(Struct):

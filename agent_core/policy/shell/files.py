@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.policy.findings import Findings
-from jace.agent_core.policy.path_guard import BadPath, Place, is_bashs_own, locate, native_path
+from jace.agent_core.policy.path_guard import BadPath, Place, locate
 from jace.agent_core.policy.rules import WRITES, Rule
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Word
@@ -21,6 +21,7 @@ from jace.agent_core.policy.shell.words import MAX_PATTERN
 from jace.agent_core.policy.shell.wrappers import INTERPRETER
 from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.workspace.files import is_bashs_own, may_be_inside, native_path
 from jace.agent_core.workspace.git import GitSettings, git_output
 from jace.agent_core.workspace.search import find_ripgrep
 
@@ -70,7 +71,7 @@ class FileCheck:
             if (
                 command.program == "rm"
                 and command.has("rR", "recursive")
-                and self._guard.root.is_relative_to(place.real)
+                and may_be_inside(self._guard.root, place.real)
             ):
                 found.must_ask = Message("The command would delete the whole project, with any .git in it.")
             if write_denials and command.program in _CHANGES_TREES:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
-from jace.agent_core.policy.path_guard import is_bashs_own, native_path
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, script_operand
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.workspace.files import is_bashs_own, may_be_inside, native_path
 
 _AS_ROOT = {"sudo", "sudoedit", "su", "doas", "pkexec", "run0"}
 _POWER = {"shutdown", "reboot", "halt", "poweroff", "stop-computer", "restart-computer"}
@@ -18,7 +18,9 @@ _FORMATTERS = {"mkfs", "mke2fs", "mkdosfs", "mkswap", "wipefs", "format-volume"}
 _DOWNLOADERS = {"curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod"}
 _EVALUATORS = {*SHELLS, "eval", "source", ".", "iex", "invoke-expression"}
 _SUBSTITUTION = ("$(", "<(", "`")
-_SYSTEM = re.compile(r"/(bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|usr|var|Users|System|Library)?")
+_SYSTEM = re.compile(
+    r"(?i)/(bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|usr|var|Users|System|Library|Applications|Volumes|private)?"
+)
 _DEVICE = re.compile(r"/dev/(?!(null|zero|full|u?random|tty|std(in|out|err)|(fd|shm|pts|tcp|udp)(/.*)?)$).+")
 _ANY_NAME = re.compile(r"(\.?(\?|\[[^]/]*\])*\*)+")
 _DRIVE = re.compile(r"[a-z]:[\\/]?\*?", re.IGNORECASE)
@@ -119,7 +121,7 @@ def _without_stars(pattern: str) -> str:
 
 
 def _is_vital(path: str) -> bool:
-    return bool(_SYSTEM.fullmatch(path) or _DRIVE.fullmatch(path)) or Path.home().is_relative_to(path)
+    return bool(_SYSTEM.fullmatch(path) or _DRIVE.fullmatch(path)) or may_be_inside(Path.home(), Path(path))
 
 
 _GUARDS: tuple[tuple[Callable[[Command], bool], str], ...] = (

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from jace.agent_core.policy.path_guard import is_bashs_own, native_path
 from jace.agent_core.policy.shell.line import Command, Line, Redirect, Word
 from jace.agent_core.policy.shell.words import QUOTED_TEXT, Values, guesses, is_one_word, read_word, rough_commands
 from jace.agent_core.policy.shell.wrappers import SHELLS, unwrap
 from jace.agent_core.text.language import Message
+from jace.agent_core.workspace.files import is_bashs_own, native_path
 from jace.agent_core.workspace.shell import POSIX_SHELLS, find_shell
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command, Word
+from jace.agent_core.workspace.files import native_path
 
 _NO_FILES = {"echo", "printf", "pwd", "true", "false", ":", "basename", "dirname", "seq", "sleep", "tr", "uname"}
 _NO_FILES |= {"whoami", "id", "nproc", "which", "type"}

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jace.agent_core.events.display import Risk
-from jace.agent_core.policy.path_guard import PathGuard, native_path
+from jace.agent_core.policy.path_guard import PathGuard
 from jace.agent_core.policy.shell import programs
 from jace.agent_core.policy.shell.line import Command, Line, Word
 from jace.agent_core.policy.shell.wrappers import INTERPRETER, SHELLS, script_operand
 from jace.agent_core.text.language import Message, marked
+from jace.agent_core.workspace.files import native_path
 from jace.agent_core.workspace.walk import GENERATED
 
 _ANY = r"(?: \S+)*?"

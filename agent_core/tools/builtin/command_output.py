@@ -10,13 +10,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
-from jace.agent_core.policy.path_guard import native_path
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.text import backticks, one_line
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
+from jace.agent_core.workspace.files import native_path
 from jace.agent_core.workspace.jobs import ShellRun
 from jace.agent_core.workspace.output import WHOLE_BYTES, Excerpt, sample
 

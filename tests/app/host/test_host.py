@@ -152,6 +152,7 @@ async def test_a_killed_host_ends_its_commands_and_its_client_is_told_what_to_re
     assert host.address.exists() and not live() and not host.address.exists()
 
 
+@pytest.mark.only_builtins
 async def test_exit_asks_about_a_job_and_stop_ends_it_by_the_sessions_name(server, project, run_cli):
     server.script(does("execute_command", command="read -r line", background=True), "Started.")
     session = await hosted(project, "--yes")

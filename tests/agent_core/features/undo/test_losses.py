@@ -1,7 +1,6 @@
 """What a call would destroy is saved first. Where it cannot be, the call asks or does not run."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.features.undo.store import store_folder
 from jace.agent_core.tools.executor import Executor
 from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
+from support.disks import ignoring_case
 from support.model_server import Say, call
 from support.runs import notices, results
 from support.tool_calls import lay_out
@@ -319,14 +319,8 @@ async def test_a_killed_edit_is_reported_when_its_unwritten_file_has_changed_sin
 
 @pytest.fixture
 def case_ignored(project, tmp_path):
-    """The project on a real file system that ignores case."""
-    with (image := tmp_path / "image").open("wb") as file:
-        file.truncate(8 * 2**20)
-    for step in (["mkfs.exfat", image], ["mount", "-t", "exfat-fuse", "-o", "loop", image, project]):
-        if not shutil.which(step[0]) or subprocess.run(step, capture_output=True, check=False).returncode:
-            pytest.skip("It takes exfat-fuse, and the right to mount a file.")
-    yield
-    subprocess.run(["umount", "--lazy", project], check=True)
+    with ignoring_case(project, tmp_path / "image"):
+        yield
 
 
 @pytest.mark.outside("exfat-fuse")
