@@ -26,6 +26,7 @@ from jace.agent_core.llm.tokens import estimate, estimate_message
 from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.recovery import OUTCOME_UNKNOWN
 from jace.agent_core.text.regex import regex
+from jace.agent_core.workspace.seen import seen_together
 
 _TESTS = regex(r"test|jest|spec\b|\b(?:tox|nox|check|verify|mocha)\b", re.IGNORECASE)
 _RESULT_CHARACTERS = 1200
@@ -237,7 +238,8 @@ class History:
         self._see(event.seen)
 
     def _see(self, digests: dict[str, str]) -> None:
-        self.seen.update((Path(path), digest) for path, digest in digests.items())
+        for path, seen in zip(map(Path, digests), digests.values(), strict=True):
+            self.seen[path] = seen_together(self.seen.get(path, ""), seen)
 
     def _mask(self, event: Masked) -> None:
         replacements = {replacement.item: replacement for replacement in event.replacements}

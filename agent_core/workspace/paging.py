@@ -15,6 +15,7 @@ from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, with_line_ends
+from jace.agent_core.workspace.seen import seen_part
 
 NUMBER_EVERY = 10
 """How often a line is numbered. Every line adds a fifth or more to the tokens of code, every tenth a fiftieth."""
@@ -136,22 +137,10 @@ def _page(
     return Page(0, Encoding(), tuple(lines), more, cut_at)
 
 
-def seen_after(earlier: str, digest: str, page: Page, offset: int, column: int = 1) -> str:
-    """What is known of a file once this page is read too: its digest, and for only a part, where to read on."""
-    if earlier == digest:
-        return digest
-    reached = unread_from(earlier, digest) or (1, 1)
-    if (offset, column) <= reached:
-        if not (page.more or page.cut_at):
-            return digest
-        reached = max(reached, (offset, page.cut_at) if page.cut_at else (offset + len(page.lines), 1))
-    return f"{digest}:{reached[0]}:{reached[1]}"
-
-
-def unread_from(seen: str, digest: str) -> tuple[int, int] | None:
-    """The line and column, if it is only a part of this version that was seen."""
-    known, *place = seen.split(":")
-    return (int(place[0]), int(place[1])) if place and known == digest else None
+def seen_in(page: Page, digest: str, offset: int, column: int = 1) -> str:
+    """What a model knows of a file from this page alone."""
+    end = (offset, page.cut_at) if page.cut_at else (offset + len(page.lines), 1) if page.more else None
+    return seen_part(digest, (offset, column), end)
 
 
 def _chunks(head: bytes, rest: BinaryIO | None, encoding: Encoding, stop: Event) -> Iterator[str]:

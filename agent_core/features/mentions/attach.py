@@ -20,7 +20,7 @@ from jace.agent_core.tools.builtin.listing import ListArguments, ListDir
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.image_formats import IMAGE_SUFFIXES
-from jace.agent_core.workspace.paging import read_page, seen_after
+from jace.agent_core.workspace.paging import read_page, seen_in
 from jace.agent_core.workspace.walk import stop_on_exit, suggestion
 
 _SMALLEST_PAGE = 200
@@ -117,7 +117,7 @@ async def _lines(path: Path, name: str, reading: Reading, context: RunContext, r
     seen = {}
     if page.data is not None:
         digest = await asyncio.to_thread(files.digest, page.data)
-        seen[str(path)] = seen_after(context.seen.get(path, ""), digest, page, first)
+        seen[str(path)] = seen_in(page, digest, first)
         context.workspace.remember(digest, page.data)
     last = first + len(page.lines) - 1
     text = "\n".join(page.lines) or "[The file is empty.]"

@@ -17,7 +17,7 @@ from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
-from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_after
+from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_in
 from jace.agent_core.workspace.walk import missing, stop_on_exit
 
 _BLOB = regex(r"log:([0-9a-f]+\.\w+)")
@@ -114,7 +114,7 @@ class ReadFile(Tool[ReadArguments]):
         seen = {}
         if page.data is not None and not _BLOB.fullmatch(arguments.path):
             context.workspace.remember(digest, page.data)
-            seen[path] = seen_after(context.seen.get(path, ""), digest, page, offset, column)
+            seen[path] = seen_in(page, digest, offset, column)
         last = offset + len(page.lines) - 1
         extent = Message(
             "lines {first}-{last} of {total}" if page.total else "lines {first}-{last}",

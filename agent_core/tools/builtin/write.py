@@ -24,7 +24,7 @@ from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, di
 from jace.agent_core.workspace import edits, files, notebooks
 from jace.agent_core.workspace.diffs import split_lines, unified
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, decode
-from jace.agent_core.workspace.paging import unread_from
+from jace.agent_core.workspace.seen import unread_from
 
 _EMPTY = files.digest(b"")
 _TAKEN = {*sys.stdlib_module_names, "test", "tests", "pytest"}

@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+from support.gate import turn
 from support.model_server import call
 from support.tool_calls import lay_out
 
@@ -94,6 +95,15 @@ async def test_a_file_is_overwritten_only_once_every_page_of_it_was_read(hands, 
     await hands.read_file(path="f", offset=4, column=int(refusal.partition("column=")[2].partition(",")[0]))
     await hands.read_file(path="f", limit=1)
     assert (await hands.write_file(path="f", content="new")).status == "ok"
+
+
+@pytest.mark.parametrize(("offsets", "status"), [((1, 3, 5), "ok"), ((5, 1, 3), "ok"), ((5, 1), "error")])
+async def test_the_pages_of_one_reply_add_up_in_any_order(make_agent, server, project, offsets, status):
+    lay_out(project, {"f": ("x" * 6000 + "\n") * 6})
+    agent = await make_agent({"permissions.mode": "auto", "snapshots.enabled": False})
+    pages = [call("read_file", path="f", offset=offset, limit=2) for offset in offsets]
+    _, results = await turn(agent, server, pages, call("write_file", path="f", content="new"))
+    assert (results[-1].status, "offset=3," in results[-1].text) == (status, status == "error")
 
 
 async def test_an_overwrite_keeps_the_bom_the_encoding_and_the_line_ends(hands, project):
