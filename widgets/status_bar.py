@@ -22,7 +22,7 @@ from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import tr
 from jace.widgets.fitting import spread
-from jace.widgets.sidebar import cache_share, context_use
+from jace.widgets.sidebar.usage import cache_share, context_use
 from jace.widgets.textual_fixes import after
 
 _GAP = Content("   ")

@@ -41,7 +41,8 @@ from jace.widgets.activity import Activity
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.session_strip import Standing, Tab
-from jace.widgets.sidebar import Panel, Sidebar
+from jace.widgets.sidebar import Sidebar
+from jace.widgets.sidebar.panel import Panel
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.textual_fixes import after, write_to_terminal
 from jace.widgets.transcript import Transcript

@@ -38,6 +38,8 @@ class Terminal:
         self._master, slave = pty.openpty()
         self._set_size(*size)
         self._modes = termios.tcgetattr(self._master)
+        # Importing readline exports COLUMNS and LINES past `os.environ`, and they would outrank the size.
+        env = os.environ if env is None else env
         self.process = subprocess.Popen(
             command, cwd=cwd, env=env, stdin=slave, stdout=slave, stderr=slave, start_new_session=True
         )
