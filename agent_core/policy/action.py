@@ -28,6 +28,8 @@ class Action(Struct, frozen=True):
     """The folder in which `command` starts, written like `paths`. Empty for the project's."""
     outside_sandbox: bool = False
     """Whether `command` is to run outside the sandbox of the sandboxed mode."""
+    typed_in_sandbox: "Action | None" = None
+    """For text that is typed into a confined job, the command that it would be if the job is a shell."""
 
 
 class Verdict(Struct, frozen=True):

@@ -212,7 +212,7 @@ def _effect(display: Display) -> tuple[str, list[str]]:
 
 
 async def _judge(call: Call, context: RunContext) -> Verdict:
-    if call.action.command:
+    if call.action.command or call.action.typed_in_sandbox:
         return await asyncio.to_thread(context.policy.judge, call.action)
     return context.policy.judge(call.action)
 

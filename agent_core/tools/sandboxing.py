@@ -8,12 +8,15 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.sandbox import Sandbox
 
 
-async def keep_confined(context: RunContext) -> None:
-    """Have the workspace confine its programs, or not. Raises `SettingsError` if it must and cannot."""
+async def keep_confined(context: RunContext, to_run: bool = True) -> None:
+    """Have the workspace confine its programs, or not. Raises `SettingsError` if it must and cannot.
+
+    Without `to_run`, none of the project's code is about to run, so the project is not looked through.
+    """
     workspace = context.workspace
     workspace.always_confined |= context.config.settings.commands.sandbox
     wanted = workspace.always_confined or context.policy.mode == "sandboxed"
-    workspace.sandbox = await _sandbox(context) if wanted else None
+    workspace.sandbox = await _sandbox(context, to_run) if wanted else None
 
 
 async def sandbox_for_command(context: RunContext, outside: bool) -> Sandbox | None:
@@ -24,7 +27,7 @@ async def sandbox_for_command(context: RunContext, outside: bool) -> Sandbox | N
     return await _sandbox(context) if context.confined and not outside else None
 
 
-async def _sandbox(context: RunContext) -> Sandbox:
+async def _sandbox(context: RunContext, to_run: bool = True) -> Sandbox:
     try:
         sandbox = await context.workspace.own_sandbox(context.config)
     except SettingsError as error:
@@ -36,4 +39,6 @@ async def _sandbox(context: RunContext) -> Sandbox:
     sandbox.added = context.policy.folders[1:]
     sandbox.hidden = keys_in(context.config.origin.user_home)
     sandbox.kept = await asyncio.to_thread(context.policy.self_running_files)
+    if to_run:
+        await asyncio.to_thread(sandbox.find_shared_files, context.workspace.root)
     return sandbox

@@ -55,6 +55,7 @@ class ShellRun:
         """Without `typed`, its input is empty."""
         self.command = command
         self.input = typed
+        self.confined = sandbox is not None
         self.cwd = "" if folder == workspace.root else workspace.name(folder)
         self.log = log
         self.output = Output(log, excerpt_bytes, config.settings.commands.log_bytes, mask)

@@ -77,6 +77,8 @@ class Sandbox:
                 "The sandbox cannot work here: bubblewrap (bwrap) is not on the PATH. "
                 "Install it, as with: apt install bubblewrap."
             )
+        from jace.agent_core.workspace.shared_files import SharedFiles
+
         self.added: Sequence[Path] = ()
         """Folders that are writable besides the project."""
         self.hidden: Sequence[Path] = ()
@@ -90,6 +92,7 @@ class Sandbox:
         self._namespaces: list[int] = []
         self._overlays: dict[Path, Path] = {}
         self._variables: list[str] = []
+        self._shared = SharedFiles()
         self._held = contextlib.ExitStack()
         try:
             top = self._held.enter_context(
@@ -119,11 +122,14 @@ class Sandbox:
         """The name by which programs in the sandbox know a file below `tmp`."""
         return _TMP / path.relative_to(self.tmp)
 
+    def find_shared_files(self, root: Path) -> None:
+        """Have later programs leave alone the files that are now hard links to somewhere outside. It blocks."""
+        self._shared.find(self._folders(root))
+
     def wrap(self, argv: Sequence[str], root: Path, folder: Path | None = None) -> list[str]:
         if not self._namespaces:
             raise ToolError("The sandbox has been closed, so nothing more can run in it.")
-        # A command could swap an added folder for a link to somewhere else.
-        folders = [root, *(path for path in self.added if os.path.realpath(path) == str(path))]
+        folders = self._folders(root)
         own = _repository(root, folders, self._home)
         writable = [*folders, *([own] if own else [])]
         repositories = [git for git in (own, *(top / ".git" for top in folders)) if git and git.is_dir()]
@@ -133,7 +139,8 @@ class Sandbox:
                 mounts.setdefault(path, ("--ro-bind", str(path)))
         mounts |= {path: ("--bind", str(view)) for path, view in self._overlays.items() if not _inside(path, writable)}
         kept = [*self.kept, *(top / name for top in folders for name in _SETTINGS)]
-        kept += [path for top in folders for path in (*_shared_packages(top), *filter(Path.is_file, [top / ".git"]))]
+        kept += [*self._shared.read_only, *filter(Path.is_file, (top / ".git" for top in folders))]
+        mounts |= {path: ("--bind", str(path)) for path in self._shared.scratch if _is_real(path) and path.exists()}
         mounts |= _read_only([*kept, *(path for git in repositories for path in _programs_of(git))], writable)
         # A read-only mount does not stop a connection to a socket, behind which a daemon would act unconfined.
         sockets = [path for path in _listening_sockets() if not _replaced(path) and not _inside(path, writable)]
@@ -142,7 +149,7 @@ class Sandbox:
         for path in _existing([*hidden, *sockets]):
             mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
         mounts |= {path: ("--ro-bind", str(path)) for path in _existing(config.sandbox_shows)}
-        mounts |= {path: ("--bind-try", str(path)) for path in writable}
+        mounts |= {path: ("--bind-try", str(path)) for path in writable if path not in self._shared.read_only}
         # Outer folders first, so that the rule for an inner one wins.
         options = [word for path in sorted(mounts) for word in (*mounts[path], str(path))]
         options += [word for path, how in mounts.items() if how == ("--tmpfs",) for word in ("--remount-ro", str(path))]
@@ -153,6 +160,9 @@ class Sandbox:
     def close(self) -> None:
         self._namespaces = []
         self._held.close()
+
+    def _folders(self, root: Path) -> list[Path]:
+        return [root, *filter(_is_real, self.added)]
 
     def _create(self) -> None:
         """Make the namespaces, and hold them open. A cache that gets no overlay is replaced by an empty one."""
@@ -211,16 +221,6 @@ def _programs_of(git: Path) -> list[Path]:
     return [each / name for each in (git, *git.glob("modules/*"), *git.glob("worktrees/*")) for name in _OF_GIT]
 
 
-def _shared_packages(top: Path) -> Iterator[Path]:
-    """Installed packages that are hard links into the cache of uv or pnpm. A write there would change the cache."""
-    yield top / "node_modules" / ".pnpm"
-    with contextlib.suppress(OSError):
-        for environment in top.glob("*/pyvenv.cfg"):
-            for packages in environment.parent.glob("lib/*/site-packages"):
-                if any(file.stat().st_nlink > 1 for file in packages.glob("*.dist-info/METADATA")):
-                    yield packages
-
-
 def _read_only(paths: Iterable[Path], writable: Sequence[Path]) -> Mounts:
     """Mounts that keep these paths as they are. The folders above them become mounts too, which cannot be renamed."""
     kept = {path for path in _existing(paths) if _inside(path, writable)}
@@ -231,6 +231,11 @@ def _read_only(paths: Iterable[Path], writable: Sequence[Path]) -> Mounts:
 
 def _existing(paths: Iterable[Path]) -> list[Path]:
     return [Path(os.path.realpath(path)) for path in paths if os.path.exists(path)]  # noqa: PTH110  (Path's can raise)
+
+
+def _is_real(path: Path) -> bool:
+    """A command could swap a folder for a link to somewhere else."""
+    return os.path.realpath(path) == str(path)
 
 
 def _inside(path: Path, folders: Iterable[Path]) -> bool:

@@ -55,6 +55,7 @@ class Copy(Struct, frozen=True):
         if self.confined:
             workspace.sandbox = await workspace.own_sandbox(self.config)
             workspace.sandbox.hidden = keys_in(self.config.origin.user_home)
+            await asyncio.to_thread(workspace.sandbox.find_shared_files, workspace.root)
         environ = environment(self.config) | dict(self.variables) | {"PWD": str(workspace.root)}
         started = time.monotonic()
         process = workspace.start(shell_command(command, environ, project=workspace.root), environ, keep)

@@ -47,7 +47,7 @@ class Jobs(Feature):
         self.board.apply(event)
 
     async def start(self, context: RunContext) -> None:
-        await keep_confined(context)
+        await keep_confined(context, to_run=False)
         if is_chosen(context.config) and (problem := await asyncio.to_thread(sandbox_problem, context.config)):
             context.emit(
                 Notice(
@@ -79,7 +79,7 @@ class Jobs(Feature):
         await self._catch_up(run.history, run.context)
 
     async def _catch_up(self, history: History, context: RunContext) -> None:
-        await keep_confined(context)
+        await keep_confined(context, to_run=False)
         workspace = context.workspace
         confinement = CONFINED if workspace.always_confined else MAY_LEAVE if workspace.sandbox else FREE
         if history.reminded.get("sandbox", FREE) != confinement:

@@ -217,15 +217,18 @@ class JobTool(Tool[JobArguments]):
         self._jobs = jobs
 
     def action(self, arguments: JobArguments) -> Action:
+        if arguments.action not in ("type", "close"):
+            return Action(self.name, self.effect)
         # A job may be a shell or an interpreter, so typing into it is as much as running a command.
-        return Action(self.name, "shell" if arguments.action in ("type", "close") else self.effect)
+        job = next((job for job in self._jobs if job.id == arguments.id and job.run and job.run.confined), None)
+        return Action(self.name, "shell", typed_in_sandbox=_as_command(arguments, job) if job else None)
 
     async def preview(self, arguments: JobArguments, context: RunContext) -> Display:
         _check_timeout(arguments.timeout)
         if arguments.id is not None and arguments.action in ("type", "close"):
             job, text = self._jobs.get(arguments.id), arguments.text or ""
             job.input  # noqa: B018
-            as_command = Action(ExecuteCommand.name, "shell", command=text, cwd=job.started.cwd)
+            as_command = _as_command(arguments, job)
             if (
                 text.strip()
                 and (verdict := await asyncio.to_thread(context.policy.judge, as_command)).outcome == "deny"
@@ -268,6 +271,10 @@ class JobTool(Tool[JobArguments]):
 
     def _listing(self) -> Message:
         return Message.joined("\n", (job.summary for job in self._jobs)) or Message("There are no jobs.")
+
+
+def _as_command(arguments: JobArguments, job: Job) -> Action:
+    return Action(ExecuteCommand.name, "shell", command=arguments.text or "", cwd=job.started.cwd)
 
 
 def _display(arguments: JobArguments, job: Job, note: str = "", log: str = "", body: str = "") -> Display:

@@ -14,7 +14,7 @@ from jace.agent_core.events.checks import ChecksReported
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.session import Session
 from support.changes import git
-from support.commands import execute, result_of
+from support.commands import execute, job, result_of
 from support.gate import turn
 from support.model_server import call
 from support.runs import notices, stored
@@ -167,13 +167,45 @@ async def test_a_cache_takes_writes_that_never_reach_the_real_one(make_agent, se
     assert (result, [*(home / ".cache").iterdir()]) == ("new", [])
 
 
-async def test_packages_that_are_links_into_a_cache_cannot_be_changed(make_agent, server, project, home):
-    (info := project / ".venv/lib/python3/site-packages/a-1.dist-info").mkdir(parents=True)
-    (project / ".venv/pyvenv.cfg").write_text("uv = 1\n")
-    (home / "cached").write_text("old")
-    (info / "METADATA").hardlink_to(home / "cached")
-    await result_of(await make_agent(MODE), server, execute(script(project, f"echo new > {info}/METADATA")))
+def linked(project, cached, *names):
+    cached.write_text("old")
+    for name in names:
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).hardlink_to(cached)
+
+
+async def test_files_that_are_links_into_a_cache_cannot_be_changed(make_agent, server, project, home):
+    names = [".venv/lib/python3/site-packages/a/a.py", "web/node_modules/a/a.js", "node_modules/.pnpm/a/a.js"]
+    names += ["env/bin/a", "data/a.csv", "web/node_modules/.cache/a", *(f"vendor/{n}/a" for n in range(120))]
+    (project / "env/conda-meta").mkdir(parents=True)
+    agent = await make_agent(MODE)
+    await result_of(agent, server, execute(script(project, "true")))
+    linked(project, home / "cached", *names)
+    for text in ("chmod 0 data; mv web w", "chmod 755 data"):
+        text += f"; for f in {' '.join(names)}; do (echo new > $f); done 2> /dev/null; true"
+        await result_of(agent, server, execute(script(project, text)))
     assert (home / "cached").read_text() == "old"
+
+
+async def test_tools_still_write_beside_shared_files_and_to_links_within_the_project(make_agent, server, project, home):
+    linked(project, home / "cached", "node_modules/a/a.js", "data/a.csv")
+    linked(project, project / "built", "target/debug/built")
+    line = script(
+        project, "set -e; for f in node_modules/.vite-temp/a data/b target/debug/built; do echo new > $f; done"
+    )
+    assert "exit 0" in (await result_of(await make_agent(MODE), server, execute(line))).lower()
+    assert (project / "built").read_text() == "new\n"
+
+
+async def test_typing_asks_only_where_the_job_or_the_line_would(make_agent, server, project):
+    (project / ".env").write_text("A=1\n")
+    agent = await make_agent(MODE, answers="ask")
+    typed = [job(id=1, text=text).calls[0] for text in ("print('a')", "it's me", "cat .env")]
+    typed.append(job(id=1, action="close").calls[0])
+    calls = [run("cat > typed", background=True), *typed, run("cat", background=True, outside_sandbox=True)]
+    questions, _ = await turn(agent, server, *calls, *job(id=2, text="ls").calls, answers=[NO, YES, NO])
+    assert [question.display.body for question in questions[::2]] == ["cat .env", "ls"]
+    assert (project / "typed").read_text() == "print('a')\nit's me\n"
 
 
 async def test_a_script_cannot_change_what_runs_by_itself(make_agent, server, project):
