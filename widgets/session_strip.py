@@ -43,8 +43,9 @@ class Tab(NamedTuple):
 
 class SessionStrip(Widget):
     DEFAULT_CSS = """
-    SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; }
-    SessionStrip.-ruled { height: 2; border-bottom: solid $border-blurred; }
+    SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; background: $primary 16%; }
+    SessionStrip:ansi { background: $background; }
+    SessionStrip.-ruled { height: 2; background: $background; border-bottom: solid $border-blurred; }
     """
     ALLOW_SELECT = False
 

@@ -60,6 +60,14 @@ class Burst(Paste):
 Burst.handler_name = Paste.handler_name
 
 
+ASK_FOR_BACKGROUND = "\x1b]11;?\a"
+_BACKGROUND = re.compile(r"\x1b\]11;rgba?:([0-9a-fA-F]{1,4}(?:/[0-9a-fA-F]{1,4}){2})[0-9a-fA-F/]*(?:\a|\x1b\\)")
+
+
+class LightTerminal(Message):
+    """The terminal's answer to `ASK_FOR_BACKGROUND` was a light colour. Textual would take the answer for keys."""
+
+
 class KeyParser(XTermParser):
     """Pastes skip Textual's parser, which is slow over a long one and takes what follows an escape in it for keys."""
 
@@ -69,6 +77,14 @@ class KeyParser(XTermParser):
     """The end of the last read, where a paste's marker may have begun."""
 
     def feed(self, data: str) -> Iterable[Message]:
+        if self._paste is None and (answer := _BACKGROUND.search(data)):
+            if sum(int(part, 16) / 16 ** len(part) for part in answer[1].split("/")) > 3 / 2:
+                yield LightTerminal()
+            if not (data := data.replace(answer[0], "")):
+                return
+        yield from self._feed_keys(data)
+
+    def _feed_keys(self, data: str) -> Iterable[Message]:
         marker = BRACKETED_PASTE_START if self._paste is None else BRACKETED_PASTE_END
         _, marked, rest = (self._tail + data).partition(marker)
         piece = data[: len(data) - len(rest)]
@@ -107,14 +123,14 @@ class PosixKeyParser(KeyParser):
         super().__init__(debug)
         self._typed_ahead = bool(select.select([0], [], [], 0)[0])
 
-    def feed(self, data: str) -> Iterable[Message]:
+    def _feed_keys(self, data: str) -> Iterable[Message]:
         if not self._typed_ahead:
-            return super().feed(data)
+            return super()._feed_keys(data)
         self._typed_ahead, data = False, data.replace("\n", "\r")
         if len(data) > _MOST_TYPED_AHEAD:
-            return super().feed(data)
+            return super()._feed_keys(data)
         # The keys come all at once, which the prompt would take for a paste.
-        messages = [message for character in data for message in KeyParser.feed(self, character)]
+        messages = [message for character in data for message in KeyParser._feed_keys(self, character)]
         for earlier, message in enumerate(reversed(messages)):
             message.time -= earlier * _KEY_SECONDS
         return messages

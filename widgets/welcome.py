@@ -47,7 +47,7 @@ class Welcome(Widget):
         have = status.counts.get
         counts = " · ".join(
             [
-                plural("{n} server", "{n} servers", have("servers", 0)),
+                *([plural("{n} server", "{n} servers", have("servers", 0))] if have("servers") else []),
                 plural("{n} tool", "{n} tools", have("tools", 0)),
                 plural("{n} skill", "{n} skills", have("skills", 0)),
             ]

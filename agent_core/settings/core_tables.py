@@ -309,7 +309,10 @@ class Ui(Table):
     language: Literal["auto", "en", "zh"] = Field(
         default="auto", description="The language of what you read: en, zh (Simplified Chinese), or auto, the locale's."
     )
-    theme: str = Field(default="dark", description="dark, light, high-contrast, terminal, or the name of your own.")
+    theme: str = Field(
+        default="dark",
+        description="dark, light, high-contrast, terminal or your own. Unset, a light terminal gets light.",
+    )
     sidebar: bool = Field(default=True, description="Show the sidebar.")
     sidebar_from: int = Field(default=110, ge=0, description="In fewer columns than this, the sidebar folds away.")
     status_bar: bool = Field(default=True, description="Show the status bar.")

@@ -29,7 +29,7 @@ from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.prompt.prompt import Prompt
 from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.session_strip import SessionStrip
-from jace.widgets.textual_fixes import SturdyApp, opened
+from jace.widgets.textual_fixes import ASK_FOR_BACKGROUND, SturdyApp, opened, write_to_terminal
 from jace.widgets.transcript import Transcript
 
 
@@ -61,10 +61,16 @@ class JaceApp(SturdyApp):
         yield self.view
 
     def on_mount(self) -> None:
+        if self.look.on_light:
+            write_to_terminal(self, ASK_FOR_BACKGROUND)
         if self.keymap.changes:
             self.set_keymap(self.keymap.changes)
         self.arrangement.follow_settings()
         self.sessions.show_tabs()
+
+    def on_light_terminal(self) -> None:
+        if palette := self.look.on_light:
+            self.set_palette(palette)
 
     def on_ready(self) -> None:
         problems = tuple(filter(None, (self.look.theme_problem, *self.keymap.problems)))

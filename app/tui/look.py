@@ -17,6 +17,8 @@ class Look(Struct, frozen=True, kw_only=True):
     front_end: str
     language: str
     palette: Palette
+    on_light: Palette | None = None
+    """The palette for a terminal with a light background, while the user has chosen no theme."""
     theme: str
     theme_problem: str
     notify: str
@@ -41,11 +43,14 @@ def look_of(config: "Config", *, new_session: bool = False) -> Look:
     from importlib.metadata import version
 
     from jace.agent_core.llm.resolve import resolve
-    from jace.app.theme_files import starting_theme
+    from jace.app.theme_files import load_theme, starting_theme
 
     palette, problem = starting_theme(config)
     values = vars(config.settings.ui) | vars(config.settings.prompt)
     chosen = {name: value for name, value in values.items() if name in Look.__struct_fields__}
+    if "ui.theme" not in config.sources:
+        with suppress(JaceError):  # /theme says what is wrong with the user's own file of that name.
+            chosen["on_light"] = load_theme(config, "light")
     if new_session:
         with suppress(JaceError):  # The session says what is wrong.
             chosen |= {"model": resolve(config).name, "folder": str(config.root)}

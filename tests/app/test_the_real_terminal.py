@@ -13,7 +13,7 @@ def test_a_command_gets_the_terminal_under_the_deny_rules_and_the_audit(server, 
     server.script("Heard you.")
     command = [installed("jace"), "--ui", ui, "--deny", "execute_command(touch *)"]
     with Terminal(command, project, size=(100, 50)) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("!!touch denied")
         terminal.wait_for("forbids")
         terminal.submit(LOGIN)
@@ -32,7 +32,7 @@ def test_a_command_gets_the_terminal_under_the_deny_rules_and_the_audit(server, 
 def test_esc_twice_goes_back_to_a_message_and_returns_its_text(server, project, ui):
     server.script("First reply.", "Second reply.", "Third reply.")
     with Terminal([installed("jace"), "--ui", ui], project, size=(100, 50)) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         for message, reply in (("Keep this", "First reply."), ("Use tea", "Second reply.")):
             terminal.submit(message)
             terminal.wait_for(reply)

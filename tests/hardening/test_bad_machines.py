@@ -121,7 +121,7 @@ def test_a_tiny_terminal_says_so_and_keeps_what_was_typed(server, project):
     server.script("Heard.")
     # A copy, since readline has put LINES and COLUMNS into the real environment.
     with Terminal([installed("jace-tui")], project, env=dict(os.environ)) as terminal:
-        terminal.wait_for("scripted", timeout=60)
+        terminal.wait_for_session(timeout=60)
         terminal.send("a draft")
         terminal.wait_for("a draft")
         terminal.resize(20, 5)

@@ -18,6 +18,7 @@ import pyte
 ENTER, ESCAPE, CTRL_C, CTRL_D = "\r", "\x1b", "\x03", "\x04"
 # pyte would print the tail of the kitty keyboard requests as text.
 _UNKNOWN_TO_PYTE = (b"\x1b[<u", b"\x1b[>25u", b"\x1b[>1u")
+_MEASURED = re.compile(r"^ scripted (· \S+ )?· ~?\d", re.MULTILINE)
 # Read at import, because each test runs with a cleared environment.
 _PROGRAMS = Path(os.environ.get("JACE_TEST_BIN") or Path(sys.executable).parent).absolute()
 
@@ -98,6 +99,12 @@ class Terminal:
 
     def wait_for(self, *texts, timeout=30):
         self.wait_until(lambda: all(text in self.text for text in texts), timeout)
+
+    def wait_for_session(self, timeout=30):
+        """The full screen names the model before its host has joined, but shows the context only afterwards."""
+        full_screen = b"\x1b[?1049h"
+        self.wait_for("scripted", timeout=timeout)
+        self.wait_until(lambda: full_screen not in self.output or _MEASURED.search(self.text), timeout)
 
     def wait_until(self, condition, timeout=30):
         deadline = time.monotonic() + timeout

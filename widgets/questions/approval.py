@@ -112,16 +112,16 @@ class ApprovalModal(QuestionModal):
         yield self._facts
         yield Details(*(self._each_call() if self._headings else self._details()))
         with VerticalGroup(id="choosing"):
-            if "a" in self.choices:
-                yield HorizontalGroup(self._rules, KeyButton("tab", tr("Scope")), classes="extra")
-            if "b" in self.choices:
-                offer = Static(Content(tr(_SANDBOX_OFFER)), classes="rules")
-                yield HorizontalGroup(offer, KeyButton("b", tr("Sandbox")), classes="extra")
             with HorizontalGroup(id="answers", classes="buttons"):
                 for key, label in (_LABELS_FOR_SEVERAL if self._headings else _LABELS).items():
                     if key in self.choices:
                         main = key == "y" and "enter" in self.choices
                         yield KeyButton(key, tr(label), main=main).set_class(key not in "yn", "extra")
+            if "a" in self.choices:
+                yield HorizontalGroup(KeyButton("tab", tr("Scope")), self._rules, classes="extra more")
+            if "b" in self.choices:
+                offer = Static(Content(tr(_SANDBOX_OFFER)), classes="rules")
+                yield HorizontalGroup(KeyButton("b", tr("Sandbox")), offer, classes="extra more")
         with VerticalGroup(id="editing"):
             yield self._editor
             yield Static(classes="problem")

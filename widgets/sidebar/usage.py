@@ -40,7 +40,9 @@ class ContextPanel(Panel):
 
     @property
     def has_data(self) -> bool:
-        return bool(self._measured.window or not self._measured.estimated)
+        # Until the conversation begins, the status bar's figure says it all.
+        begun = bool(self._measured.parts.get("user"))
+        return bool(self._measured.window and begun) or not self._measured.estimated
 
     def summary(self) -> Content:
         return context_use(self._measured)

@@ -35,7 +35,7 @@ class ThemePicker(Overlay):
         self._jace, self._places = app, places
         self._sample = Preview(_SAMPLE, app.palette)
         self._problem = Static(classes="problem")
-        picker = Picker(options, app.look.theme)
+        picker = Picker(options, app.look.theme if app.no_color else app.palette.name)
         super().__init__(tr("Theme"), tr("↑↓ preview · enter keep"), picker, self._sample, self._problem)
 
     def on_picker_highlighted(self, message: Picker.Highlighted) -> None:

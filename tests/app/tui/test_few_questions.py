@@ -17,7 +17,7 @@ def test_a_risk_has_a_reason_and_one_call_of_a_reply_is_refused_alone(server, pr
     calls = [command("mkdir docs"), command("rm -r src"), call("write_file", path="a.txt", content="its text\n")]
     server.script(execute("touch a"), Say(calls=calls), "Finished.")
     with Terminal([installed("jace-tui")], project) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("Go")
         terminal.wait_for("medium risk · It changes files in the project.", "y Approve")
         terminal.send("ｙ")
@@ -35,7 +35,7 @@ def test_a_files_text_is_modified_as_it_is(server, project):
         write("a.txt", 'one\n"two"\n'), Say(calls=[call("edit_file", path="a.txt", edits=edits)]), "Finished."
     )
     with Terminal([installed("jace-tui")], project) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("Go")
         terminal.wait_for("Write a.txt?", "y Approve")
         terminal.send("m")
@@ -54,7 +54,7 @@ def test_a_review_shows_the_planners_warning_and_running_the_plan_approves_its_c
     plan = call("submit_plan", tasks=[task("a", check="sh a.sh"), task("b", "a", check="sh a.sh")])
     Cast(server).script("planner", "Beware of the dog.", Say("It bites.", calls=[plan]))
     with Terminal([installed("jace-tui")], project) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("/plan Feed it")
         terminal.wait_for("Run this plan?", "$ sh a.sh", "enter Run")
         review = terminal.text.partition("Run this plan?")[2]
@@ -72,7 +72,7 @@ def test_the_sandbox_is_chosen_at_an_approval_and_left_for_one_command(
     (project / "a.sh").write_text(f"touch {outside}/a\n")
     server.script(Say(calls=[command("mkdir docs"), command("mkdir src")]), execute("sh a.sh"), "Finished.")
     with Terminal([installed(front_end[0]), *front_end[1:]], project) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("Go")
         terminal.wait_for("mkdir src", "in this project")
         terminal.wait_until(lambda: "b sandbox" in terminal.text.lower())

@@ -18,14 +18,14 @@ async def test_the_welcome_gives_way_to_the_conversation_and_is_not_shown_on_res
     server.script("Hello there")
     agent = await make_agent(QUICK)
     async with using(agent) as user:
-        await user.sees("Jace 0.", "scripted", f"0 servers · {len(list(agent.tools))} tools · 3 skills", "shift+tab")
+        await user.sees("Jace 0.", "scripted", f"{len(list(agent.tools))} tools · 3 skills", "shift+tab")
         await user.submit("hi")
         await user.sees("Hello there")
-        await user.sees_no("0 servers")
+        await user.sees_no("3 skills")
     await agent.close()
     async with using(await make_agent(QUICK, resume="latest")) as user:
         await user.sees("Hello there")
-        assert "0 servers" not in user.text
+        assert "3 skills" not in user.text
 
 
 async def test_a_panel_shows_once_it_has_data_and_opens_its_details_by_click_or_key(server, make_agent):
@@ -69,7 +69,7 @@ async def test_a_hidden_sidebar_and_status_bar_stay_hidden_on_the_next_run(make_
         await user.until(lambda: not make_config().settings.ui.status_bar)
         assert user.agent.policy.mode == "edits"
     async with using(await make_agent(QUICK), WIDE) as user:
-        await user.sees("0 servers", "scripted")
+        await user.sees("3 skills", "scripted")
         assert "Context" not in user.text and "ctrl+p palette" not in user.text
 
 

@@ -24,7 +24,7 @@ def caret_follows(terminal, text):
 @pytest.mark.parametrize("variables", [{}, {"TERM_PROGRAM": "iTerm.app"}])
 def test_chinese_arrives_whole_with_the_terminals_cursor_at_the_caret(server, project, variables):
     with Terminal([installed("jace-tui")], project, env=os.environ | variables) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.send(committed(49, "你好") + committed(32, "有很大差别"))
         terminal.wait_until(lambda: caret_follows(terminal, "你好有很大差别"))
         terminal.send("\x1b[13;2u" + committed(13, PHRASE))
@@ -36,7 +36,7 @@ def test_chinese_arrives_whole_with_the_terminals_cursor_at_the_caret(server, pr
 def test_a_long_paste_is_one_fold_whether_or_not_the_terminal_marks_it(server, project):
     server.script("Both arrived.")
     with Terminal([installed("jace-tui")], project) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.paste("\r\n".join(LINES) + "\r\n")
         terminal.wait_for("[Paste 1: 5,000 lines]")
         terminal.send("\r\n".join(reversed(LINES)) + "\r\n")
@@ -56,7 +56,7 @@ def test_the_editor_gets_the_terminal_and_the_unfolded_draft(server, project, tm
     editor.chmod(0o755)
     variables = {"VISUAL": f"'{editor}' editor", "EDITOR": "false"}
     with Terminal([installed("jace-tui")], project, env=os.environ | variables) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.paste("x\n" * 30)
         for times, word, shown in ((1, "quit", "ended with status 1"), (2, "kept", "kept 改了 30")):
             terminal.wait_for("[Paste 1: 30 lines]")

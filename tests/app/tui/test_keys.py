@@ -71,7 +71,7 @@ async def test_a_question_mark_opens_the_sheet_only_on_an_empty_prompt(make_agen
         user.press("end")
         await user.sees_no("Anywhere")
         user.press("escape")
-        await user.sees("0 servers")
+        await user.sees("3 skills")
         await user.until(lambda: len(user.app.screen_stack) == 1)
         user.type("why?")
         await user.until(lambda: user.app.prompt.text == "why?")

@@ -3,6 +3,8 @@ import os
 import re
 import threading
 
+import pytest
+
 from jace.agent_core.agent import Agent
 from jace.agent_core.engine.feature import Feature
 from jace.app.tui.app import JaceApp
@@ -42,6 +44,21 @@ def test_the_screen_has_the_users_theme_but_imports_neither_the_engine_nor_the_s
     assert f"48;2;{light}".encode() in terminal.output
     assert f"48;2;{dark}".encode() not in terminal.output
     assert live() == []
+
+
+@pytest.mark.parametrize(
+    ("chosen", "answer", "theme"),
+    [("", "ffff/ffff/f0f0\a", "light"), ("", "18/18/18\x1b\\", "dark"), ('theme = "dark"', "ff/ff/ff\a", "dark")],
+)
+def test_a_light_terminal_gets_the_light_theme_unless_one_is_chosen(server, project, home, chosen, answer, theme):
+    settings(home, f"[ui]\n{chosen}")
+    with Terminal([installed("jace-tui")], project, env=os.environ | {"COLORTERM": "truecolor"}) as terminal:
+        terminal.wait_for("scripted")
+        assert (b"\x1b]11;?" in terminal.output) == (not chosen)
+        terminal.send(f"a\x1b]11;rgb:{answer}b")
+        terminal.wait_for_session()
+        terminal.wait_for("│ ab ")
+        terminal.wait_until(lambda: f"#{terminal.screen.buffer[2][0].bg}" == PALETTES[theme].background)
 
 
 def test_keys_that_come_before_the_agent_does_all_count_and_keep_their_order(server, project):

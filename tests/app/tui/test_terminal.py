@@ -26,7 +26,7 @@ def test_a_bug_is_fixed_and_the_session_carried_on(server, project):
         "You are welcome.",
     )
     with Terminal([installed("jace-tui")], project) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("Fix add")
         terminal.wait_for("Edit calc.py?", "return a + b", "Approve")
         terminal.send("y")
@@ -55,7 +55,7 @@ def test_a_bug_is_fixed_and_the_session_carried_on(server, project):
 def test_an_unfocused_session_rings_and_the_mouse_is_released_without_any_colour(server, project):
     server.script("First answer.", "```python\nimport second\n```")
     with Terminal([installed("jace-tui")], project, env={**os.environ, "NO_COLOR": "1"}) as terminal:
-        terminal.wait_for("scripted")
+        terminal.wait_for_session()
         terminal.submit("one")
         terminal.wait_for("First answer.", "1 step")
         assert not terminal.bells

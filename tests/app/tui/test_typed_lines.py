@@ -16,7 +16,7 @@ def terminal(server, project, home, monkeypatch):
     monkeypatch.setenv("JACE_UI__TYPING_PAUSE", "0")
     monkeypatch.setenv("JACE_UI__ANSWER_DELAY", "0")
     with Terminal([installed("jace-tui")], project, (100, 40)) as running:
-        running.wait_for("scripted")
+        running.wait_for_session()
         yield running
 
 
