@@ -12,6 +12,7 @@ from pathlib import Path
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.text.decoding import decode_typed
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.programs import find_program
 
 _FALLBACKS = ("editor", "nano", "vim", "vi", "notepad")
@@ -57,7 +58,7 @@ async def edit(text: str, command: list[str], environ: Mapping[str, str]) -> str
         raise JaceError(
             "The prompt could not be edited with {program}: {reason}.",
             program=command[0],
-            reason=error.strerror or error,
+            reason=Message.detail(error),
         ) from None
 
 

@@ -55,10 +55,17 @@ def marked_texts(trees: dict[Path, ast.Module]) -> set[Id]:
         given |= {keyword.arg: keyword.value for keyword in call.keywords}
         if name_of(call.func) == "plural" and isinstance(given[0], ast.Constant):
             found.add((ast.literal_eval(given[0]), ast.literal_eval(given[1])))
+        if name_of(call.func) == "tr_as":
+            found.add("|".join(map(ast.literal_eval, call.args)))
         found.update(text for at in marks.get(name_of(call.func), ()) if at in given for text in literals(given[at]))
-    found |= page_texts()
+    found |= page_texts() | skill_descriptions()
     # A text that is also the singular of a pair would be the same entry twice.
     return found - {each[0] for each in found if isinstance(each, tuple)}
+
+
+def skill_descriptions() -> set[Id]:
+    files = (ROOT / "agent_core" / "features" / "skills" / "built_in").glob("*/SKILL.md")
+    return {text for file in files for text in re.findall("(?m)^description: (.*)", file.read_text(encoding="utf-8"))}
 
 
 def page_texts() -> set[Id]:

@@ -16,7 +16,7 @@ from jace.agent_core.events.questions import Confirm
 from jace.agent_core.settings.atomic import replace
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import backticks, one_line, printable
-from jace.agent_core.text.language import speaking, tr
+from jace.agent_core.text.language import Message, speaking, tr
 
 
 async def export(agent: Agent, typed: str) -> Outcome:
@@ -37,7 +37,7 @@ async def export(agent: Agent, typed: str) -> Outcome:
     try:
         await asyncio.to_thread(_write, path, content, replacing)
     except OSError as error:
-        raise JaceError("Cannot write {path}: {why}.", path=path, why=error.strerror) from error
+        raise JaceError("Cannot write {path}: {why}.", path=path, why=Message.detail(error)) from error
     return said(tr("Replaced {path}" if replacing else "Wrote {path}", path=path))
 
 
@@ -82,7 +82,8 @@ def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
                 yield f"<details><summary>Thinking</summary>\n\n{_fenced(reply.reasoning)}\n\n</details>"
             if reply.text.strip():
                 yield _closed(reply.text)
-        case ev.ToolFinished(display=display):
+        case ev.ToolFinished():
+            display = event.display.in_english()
             outcome = ", ".join(filter(None, (event.status, one_line(display.note))))
             yield f"### {one_line(display.verb)} {_code(display.subject)}{who} ({outcome})"
             if one_line(display.subject) != display.subject:
@@ -98,8 +99,8 @@ def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
         case ev.Notice():
             yield f"> {event.level}: {one_line(event.text, 2000)}"
         case ev.TurnEnded(summary=summary):
-            reason = summary.english_reason or summary.reason
-            yield f"> {summary_line(summary)} {one_line(f'{reason} {summary.checked}', 2000)}".rstrip()
+            reason, checked = summary.english_reason or summary.reason, summary.english_checked or summary.checked
+            yield f"> {summary_line(summary)} {one_line(f'{reason} {checked}', 2000)}".rstrip()
         case ev.Cleared():
             yield "---\n\n> The conversation was cleared here."
         case ev.Rewound():

@@ -133,7 +133,7 @@ class UserMessage(Event, frozen=True, kw_only=True):
     seen: dict[str, str] = msgspec.field(default_factory=dict)
     """By real path, the digests of the files that are attached whole."""
     typed: str = ""
-    """The command that wrote the text, such as `/init`."""
+    """What the user sees in its place: the command that wrote the text, such as `/init`, or a translation."""
 
     @property
     def shown(self) -> str:
@@ -203,6 +203,8 @@ class Summary(Data, frozen=True, kw_only=True):
     """How each check stands against the files that the turn left."""
     checked: str = ""
     """The same as a line for the user, with counts, and with the tests that were weakened."""
+    english_checked: str = ""
+    """The same for a model or a file, where it differs."""
     verdict: Verdict = "good"
 
     def figures(self) -> list[str]:

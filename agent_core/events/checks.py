@@ -78,6 +78,8 @@ class ChecksReported(Event, frozen=True, kw_only=True):
     rows: tuple[CheckRow, ...]
     weakened: tuple[str, ...] = ()
     """How tests were deleted, skipped or loosened in this turn."""
+    english_line: str = ""
+    """`line` for a model or a file, where it differs."""
 
     @property
     def results(self) -> tuple[CheckResult, ...]:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from jace.agent_core.events import Event, Live
+from jace.agent_core.text.language import marked, tr, tr_as
 
 # Background tasks
 
@@ -113,6 +114,14 @@ class SkillLoaded(Event, frozen=True, kw_only=True):
 
 LEAD = "lead"
 """The main agent's name in mail."""
+THE_BOARD = marked("the board")
+"""The sender of a claimed task."""
+
+
+def mail_name(name: str) -> str:
+    """A sender or recipient, as the user reads it."""
+    return tr_as("team", "lead") if name == LEAD else tr(name) if name == THE_BOARD else name
+
 
 MailKind = Literal["message", "plan", "shutdown"]
 WorkState = Literal["open", "in-progress", "blocked", "done", "abandoned"]
@@ -138,6 +147,8 @@ class MailSent(Event, frozen=True, kw_only=True):
     kind: MailKind = "message"
     reply_to: str = ""
     approve: bool = False
+    local_text: str = ""
+    """`text` in the user's language, where Jace wrote it."""
 
 
 class MailRead(Event, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.board import AgentEnded, AgentStarted, BoardSet, Node, TaskChanged
-from jace.agent_core.events.features import MailSent
+from jace.agent_core.events.features import MailSent, mail_name
 from jace.agent_core.events.progress import KINDS, LEVELS, STATES, Progress
 from jace.agent_core.events.tasks import ACTIVE, Task, TaskState, TaskType
 from jace.agent_core.text import local_duration, money, one_line, revealed
@@ -141,9 +141,8 @@ class PlanNarrator(Progress):
             case AgentEnded() if member and member.role == "teammate":
                 return TaskUpdate(member.state, member.name, member.doing, note=event.note)
             case MailSent():
-                return TaskUpdate(
-                    "running", one_line(event.sender), tr("wrote to {to}", to=one_line(event.to)), note=event.text
-                )
+                sender, to = (one_line(mail_name(name)) for name in (event.sender, event.to))
+                return TaskUpdate("running", sender, tr("wrote to {to}", to=to), note=event.local_text or event.text)
         return None
 
     def _node(self, event: ev.Event) -> Node | None:

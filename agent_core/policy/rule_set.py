@@ -78,7 +78,10 @@ class RuleFile(Struct, frozen=True):
             return parse_typed_json(text)
         except json.JSONDecodeError as error:
             raise SettingsError(
-                "{path}, line {lineno}: not valid JSON ({msg}).", path=self.path, lineno=error.lineno, msg=error.msg
+                "{path}, line {lineno}: not valid JSON ({msg}).",
+                path=self.path,
+                lineno=error.lineno,
+                msg=Message.detail(error.msg),
             ) from None
 
     def _list(self, texts: object, kind: Kind) -> list[Rule]:

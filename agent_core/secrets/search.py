@@ -21,6 +21,7 @@ from jace.agent_core.secrets.events import MaskedStream
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import KEY_SIGNS, MASK
 from jace.agent_core.text.decoding import readable
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, detect
 from jace.agent_core.workspace.search import LINE_BYTES, Findings, Query, Row, search
 from jace.agent_core.workspace.workspace import Workspace
@@ -130,7 +131,7 @@ class _MaskedCopies:
                     self.names[path] = str(sandbox.seen_inside(copy) if sandbox else copy)
             except OSError as error:
                 raise ToolError(
-                    "{path} could not be masked for the search: {why}. Try again.", path=path, why=error.strerror
+                    "{path} could not be masked for the search: {why}. Try again.", path=path, why=Message.detail(error)
                 ) from None
         return len(self.names) > before
 

@@ -37,7 +37,7 @@ def locked(path: Path) -> Iterator[None]:
         raise SettingsError(
             "Cannot write {path}: {why}. {fix}, or set JACE_HOME to another folder.",
             path=path,
-            why=error.strerror or error,
+            why=Message.detail(error),
             fix=fix,
         ) from None
 

@@ -96,7 +96,10 @@ def _read_hooks(path: Path) -> HookFile | None:
         return HookFile(
             path,
             problem=Message(
-                "{path}, line {line}: not valid JSON ({why}).", path=path, line=error.lineno, why=error.msg
+                "{path}, line {line}: not valid JSON ({why}).",
+                path=path,
+                line=error.lineno,
+                why=Message.detail(error.msg),
             ),
         )
     # Jace's own file holds nothing but hooks, so it may leave out the wrapper.
@@ -152,7 +155,11 @@ def _read_servers(path: Path) -> McpFile:
         where = tr("{path}, line {line}, column {column}", path=path, line=error.lineno, column=error.colno)
         return replace(
             file,
-            problem=tr("{where}: not valid JSON ({why}). None of its servers was started.", where=where, why=error.msg),
+            problem=tr(
+                "{where}: not valid JSON ({why}). None of its servers was started.",
+                where=where,
+                why=Message.detail(error.msg),
+            ),
         )
     servers = data.get("mcpServers") if isinstance(data, dict) else None
     if isinstance(servers, dict):

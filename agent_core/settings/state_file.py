@@ -32,7 +32,9 @@ class StateFile(Struct, frozen=True):
         try:
             data = parse_json(text)
         except json.JSONDecodeError as error:
-            raise self.damaged(Message("{why} at line {line}", why=error.msg, line=error.lineno)) from None
+            raise self.damaged(
+                Message("{why} at line {line}", why=Message.detail(error.msg), line=error.lineno)
+            ) from None
         if not isinstance(data, dict) or not isinstance(version := data.pop("version", None), int):
             raise self.damaged(Message('it is not a JSON object with a "version" number'))
         if version > self.version:

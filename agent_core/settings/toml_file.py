@@ -83,6 +83,6 @@ class TomlFile(Confidential, Struct, frozen=True, dict=True):
             "{path}, line {number}: not valid TOML ({reason}). {fix}",
             path=self.path,
             number=number,
-            reason=reason,
+            reason=Message.detail(reason),
             fix=Message(fix),
         )

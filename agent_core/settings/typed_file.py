@@ -9,6 +9,7 @@ from typing import Any
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import MAX_DEPTH, too_deep
 from jace.agent_core.text.decoding import decode_typed
+from jace.agent_core.text.language import Message
 from jace.agent_core.text.regex import regex
 
 MAX_BYTES = 5_000_000
@@ -33,7 +34,7 @@ def read_typed(path: Path, *, missing_ok: bool = False, any_size: bool = False) 
         if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError):
             return ""
         raise SettingsError(
-            "Cannot read {path}: {why}. Check its name and permissions.", path=path, why=error.strerror
+            "Cannot read {path}: {why}. Check its name and permissions.", path=path, why=Message.detail(error)
         ) from None
     except UnicodeDecodeError:
         raise SettingsError("Cannot read {path}: its encoding is broken. Save it as UTF-8.", path=path) from None

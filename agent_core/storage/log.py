@@ -31,6 +31,7 @@ from jace.agent_core.settings.atomic import private_opener
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -140,7 +141,7 @@ class SessionLog:
                 self.last_seq = max(self.last_seq, int((self.folder / _LAST_SEQ).read_bytes()))
         except OSError as error:
             raise SessionError(
-                "Cannot open the session in {folder}: {why}.", folder=self.folder, why=error.strerror
+                "Cannot open the session in {folder}: {why}.", folder=self.folder, why=Message.detail(error)
             ) from error
 
     def append(self, event: Event) -> Event:

@@ -12,7 +12,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.storage.log import SessionLog
 from jace.agent_core.storage.recovery import Recovery
 from jace.agent_core.storage.store import Store, Stored
-from jace.agent_core.text.language import plural, tr
+from jace.agent_core.text.language import Message, plural, tr
 
 
 class Found(Struct, frozen=True):
@@ -84,7 +84,7 @@ def report_failures(log: SessionLog, emit: Emit) -> None:
             "This session is not being saved to {folder}: {why}. "
             "It is kept in memory and written as soon as that is fixed. JACE_HOME moves the folder.",
             folder=log.folder,
-            why=error.strerror,
+            why=Message.detail(error),
         )
         # The failure comes in the middle of a `publish`, whose event must reach subscribers first.
         asyncio.get_running_loop().call_soon(emit, Notice(level="error", text=text))

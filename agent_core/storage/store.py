@@ -27,6 +27,7 @@ from jace.agent_core.storage import codec
 from jace.agent_core.storage.log import BLOBS, LOG_FILE, lock_session
 from jace.agent_core.storage.moves import Move
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message
 
 LATEST = "latest"
 _LONGEST_NAME = 80
@@ -206,7 +207,7 @@ class Store:
                 "Make room in {folder}, or make it writable, and try again.",
                 id=stored.id,
                 root=self._root,
-                why=error.strerror,
+                why=Message.detail(error),
                 folder=self.folder,
             ) from None
         finally:

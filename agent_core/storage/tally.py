@@ -52,5 +52,6 @@ class Tally:
             seconds=round(self.latest - self.started, 3),
             checks=self.checks.results,
             checked=self.checks.line,
+            english_checked=self.checks.english_line,
             verdict=self.checks.verdict,
         )

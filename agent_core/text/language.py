@@ -61,6 +61,11 @@ def plural(one: str, many: str, n: int, /, **values: object) -> str:
     return _filled(text, {"n": f"{n:,}", **values})
 
 
+def tr_as(meaning: str, text: str) -> str:
+    """As `tr`, for a word that means something else elsewhere. The catalogue has it as `meaning|word`."""
+    return text if language() == "en" else _chinese().gettext(f"{meaning}|{text}").removeprefix(f"{meaning}|")
+
+
 def marked(text: str) -> str:
     """Marks a constant for the catalogue. The code that shows it calls `tr`."""
     return text
@@ -84,6 +89,17 @@ class Message:
     def verbatim(cls, text: str) -> "Message":
         """A text that is the same for both, such as a name or the output of a program."""
         return cls._of(text, text)
+
+    @classmethod
+    def detail(cls, said: str | OSError) -> "Message":
+        """What the system or a parser has said, which is translated if `details.py` lists it."""
+        english = said if isinstance(said, str) else said.strerror or str(said)
+        if language() == "en":
+            return cls.verbatim(english)
+        from jace.agent_core.text.details import BY_ERRNO
+
+        known = BY_ERRNO.get(said.errno or 0) if isinstance(said, OSError) else None
+        return cls._of(english, tr(known or english))
 
     @classmethod
     def for_model(cls, text: str) -> "Message":
@@ -142,11 +158,19 @@ class Message:
 
 def local(value: object) -> str:
     """A `Message` or an error as a person reads it. Anything else is its own text."""
-    return str(getattr(value, "local", value))
+    return str(_for_reader(value))
+
+
+def _for_reader(value: object) -> object:
+    if language() == "en" != _of_process:
+        return str(value) if hasattr(value, "local") else value
+    if isinstance(value, OSError) and (why := Message.detail(value).translation):
+        return f"{why}：{value.filename}" if value.filename else why
+    return getattr(value, "local", value)
 
 
 def _filled(text: str, values: Mapping[str, object]) -> str:
-    return text.format(**{name: getattr(value, "local", value) for name, value in values.items()}) if values else text
+    return text.format(**{name: _for_reader(value) for name, value in values.items()}) if values else text
 
 
 @cache

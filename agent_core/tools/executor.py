@@ -282,7 +282,7 @@ class Executor:
         if isinstance(error, JaceError):
             text = Message.of(error)
         elif isinstance(error, OSError) and error.strerror:
-            text = Message.joined(": ", [error.strerror, error.filename])
+            text = Message.joined(": ", [Message.detail(error), error.filename])
         else:
             log.error("The tool %s failed", attempt.written.name, exc_info=error)
             text = Message(

@@ -47,7 +47,7 @@ def socket_folder(*, create: bool = False) -> Path:
         if isinstance(error, FileNotFoundError) and not create:
             return folder
         raise JaceError(
-            "Cannot use {folder} for sockets: {reason}. {fix}", folder=folder, reason=error.strerror, fix=fix
+            "Cannot use {folder} for sockets: {reason}. {fix}", folder=folder, reason=Message.detail(error), fix=fix
         ) from None
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise JaceError(

@@ -21,6 +21,7 @@ from jace.agent_core.llm.client import preload
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
+from jace.agent_core.text.language import Message
 from jace.app.server.guard import Guard
 from jace.app.server.problems import EXPLAINED, explain
 from jace.app.server.routes import chat, model, page, sessions
@@ -111,7 +112,8 @@ def listen(port: int) -> socket.socket:
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
-        cause = "it is already in use" if error.errno == errno.EADDRINUSE else os.strerror(error.errno or 0)
+        in_use = error.errno == errno.EADDRINUSE
+        cause = Message("it is already in use") if in_use else Message.detail(os.strerror(error.errno or 0))
         raise JaceError(
             "Cannot listen on port {port}: {cause}. Choose another with --port.", port=port, cause=cause
         ) from None

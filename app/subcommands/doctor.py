@@ -28,8 +28,8 @@ from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config, Origin
 from jace.agent_core.settings.load import load
 from jace.agent_core.settings.redact import redact
-from jace.agent_core.text import local_duration, one_line, printable, tokens
-from jace.agent_core.text.language import language_for, local, marked, plural, tr, use_language
+from jace.agent_core.text import language, local_duration, one_line, printable, tokens
+from jace.agent_core.text.language import language_for, local, marked, plural, tr, tr_as, use_language
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.search import find_ripgrep
 from jace.app.theme_files import starting_theme
@@ -37,7 +37,7 @@ from jace.widgets.render.lines import text_of, wrap_text
 
 FOR_PEOPLE = True
 _KEYS = marked("API keys")
-_STATES = {"ok": marked("ok"), "warn": marked("warn"), "fail": marked("FAIL"), "skip": marked("skip")}
+_STATES = {"warn": marked("warn"), "fail": marked("FAIL"), "skip": marked("skip")}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -96,7 +96,8 @@ async def _findings(origin: Origin, config: Config | SettingsError, timeout: flo
 
 
 def _show(finding: Finding, secrets: frozenset[str]) -> None:
-    head = set_cell_size(tr(_STATES[finding.state]), 6) + set_cell_size(tr(finding.topic), 10)
+    state = tr_as("health", "ok") if finding.state == "ok" else tr(_STATES[finding.state])
+    head = set_cell_size(state, 6) + set_cell_size(tr(finding.topic), 10)
     told = tr("{text}\nFix: {fix}", text=finding.text, fix=finding.fix) if finding.fix else finding.text
     lines = printable(redact(told, secrets)).splitlines()
     if sys.stdout.isatty():
@@ -142,7 +143,7 @@ def _state(config: Config) -> Finding:
         text = tr(
             "{home} cannot be written ({reason}), so sessions and snapshots are not saved.",
             home=config.home,
-            reason=error.strerror,
+            reason=language.Message.detail(error),
         )
         return Finding("fail", marked("state"), text, tr("Make it writable, or set JACE_HOME to another folder."))
     return Finding("ok", "state", str(config.home))

@@ -113,8 +113,8 @@ class Keyboard:
 Hints = list[tuple[str, str]]
 _BROWSING = {
     "transcript.leave": marked("back"),
-    "transcript.fold": marked("open"),
-    "transcript.read": marked("read"),
+    "transcript.fold": marked("unfold"),
+    "transcript.read": marked("view"),
     "transcript.copy": marked("copy"),
 }
 

@@ -67,7 +67,7 @@ def sole_use(config: Config) -> Iterator[None]:
         raise JaceError("Another `jace wechat` is already running. Stop it first.") from None
     except OSError as error:
         raise SettingsError(
-            "Cannot write to {folder}: {reason}. Make it writable.", folder=folder(config), reason=error.strerror
+            "Cannot write to {folder}: {reason}. Make it writable.", folder=folder(config), reason=Message.detail(error)
         ) from None
     try:
         yield

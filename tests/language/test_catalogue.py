@@ -54,7 +54,7 @@ def unmarked(node, marks, sinks, shown):
 
 def test_all_text_for_people_is_marked(trees):
     errors = tool.error_names([node for tree in trees.values() for node in ast.walk(tree)])
-    marks = tool.MARKS | dict.fromkeys(errors, (0,)) | {"plural": (0, 1)}
+    marks = tool.MARKS | dict.fromkeys(errors, (0,)) | {"plural": (0, 1), "tr_as": (0, 1)}
     elsewhere = tool.marked_texts(trees)
     found = [
         f"{name}:{node.lineno}: {node.value!r:.80}"

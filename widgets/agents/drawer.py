@@ -16,7 +16,7 @@ from textual.widgets import Static
 from jace.agent_core.events import MAIN, Event
 from jace.agent_core.events.progress import Member
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import marked, tr, tr_as
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import CloseOnceScreen
@@ -155,7 +155,7 @@ class Drawer(LiveScreen):
             "←": tr("Previous"),
             "→": tr("Next"),
             "o": tr("Open all"),
-            "r": tr("Read"),
+            "r": tr_as("button", "Read"),
             "/": tr("Search"),
             "esc": tr("Close"),
         }

@@ -7,7 +7,7 @@ from typing import Any
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.text import revealed
-from jace.agent_core.text.language import tr
+from jace.agent_core.text.language import Message, tr
 
 _TEXT_KEYS = {"write_file": "content", "edit_file": "new_string"}
 
@@ -55,7 +55,7 @@ class Editable:
                     "Not valid JSON at line {line}, column {column}: {problem}.",
                     line=error.lineno,
                     column=error.colno,
-                    problem=error.msg,
+                    problem=Message.detail(error.msg),
                 )
             ) from error
         if not isinstance(arguments, dict):

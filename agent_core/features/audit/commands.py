@@ -10,7 +10,7 @@ from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Report
 from jace.agent_core.features.audit.audit_log import Record, latest
 from jace.agent_core.text import local_duration, one_line
-from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.text.language import marked, plural, tr, tr_as
 
 _WORDS = (
     marked("allow"),
@@ -38,7 +38,7 @@ async def audit(agent: Agent, number: str) -> Outcome:
     )
     if not records:
         return said(tr("No risky call has been recorded yet. {text}", text=text))
-    columns = (tr("Time"), tr("Outcome"), tr("Call"), tr("By"), tr("Took"), tr("Reason"))
+    columns = (tr_as("moment", "Time"), tr("Outcome"), tr("Call"), tr("By"), tr("Took"), tr("Reason"))
     title = plural(
         "The last {n} risky call, in all projects", "The last {n} risky calls, in all projects", len(records)
     )

@@ -15,7 +15,7 @@ from jace.agent_core.features.audit.audit_log import Outcome
 from jace.agent_core.secrets.files import is_secret_name
 from jace.agent_core.settings.redact import MASK, redact
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -98,7 +98,7 @@ class Audit(Feature):
                 text = tr(
                     "The audit is not being written to {folder}: {strerror}. folders.audit moves it.",
                     folder=folder,
-                    strerror=error.strerror,
+                    strerror=Message.detail(error),
                 )
                 context.emit(Notice(level="error", text=text))
 

@@ -27,6 +27,7 @@ from jace.agent_core.features.worktrees.worktrees import Worktree, Worktrees
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, speaking
 from jace.agent_core.tools.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class Attempt(Feature):
         self._root: Path | None = None
         self._stopped: State | None = None
         self._denied: list[str] = []
-        self._remarks: list[str] = []
+        self._remarks: list[Message] = []
 
     def modes(self) -> Mapping[str, Mode]:
         return {_MODE: self._work}
@@ -80,16 +81,19 @@ class Attempt(Feature):
         try:
             summary = await self._in_place_or_worktree(await asyncio.to_thread(config_for, self._task, self._worker))
         except (JaceError, OSError) as error:
-            self._remarks.append(str(error))
+            self._remarks.append(Message.of(error))
         except Exception as error:
             log.exception("Background task %s failed", self._task.id)
-            self._remarks.append(f"Jace hit a fault ({type(error).__name__}: {error}). The debug log has the details.")
+            fault = f"{type(error).__name__}: {error}"
+            self._remarks.append(Message("Jace hit a fault ({fault}). The debug log has the details.", fault=fault))
         state: State = "done" if summary.status == "success" else self._stopped or "failed"
-        reason = CUT_OFF if state == "interrupted" else summary.reason if state == "failed" else ""
-        reason = "" if reason == summary.answer else reason
+        why = Message.both(summary.english_reason or summary.reason, summary.reason)
+        reason = Message(CUT_OFF) if state == "interrupted" else why if state == "failed" else ""
+        reason = "" if str(reason) == summary.answer else reason
         denied = one_line(", ".join(dict.fromkeys(self._denied)), 400)
-        remarks = [reason, denied and f"It was denied what no saved rule allows (see /rules): {denied}", *self._remarks]
-        await asyncio.to_thread(self._queue.end, self._task, state, summary.answer, "\n".join(filter(None, remarks)))
+        refused = denied and Message("It was denied what no saved rule allows (see /rules): {denied}", denied=denied)
+        remarks = Message.joined("\n", [reason, refused, *self._remarks])
+        await asyncio.to_thread(self._queue.end, self._task, state, summary.answer, remarks)
 
     async def _in_place_or_worktree(self, config: Config) -> ev.Summary:
         try:
@@ -131,8 +135,12 @@ class Attempt(Feature):
                 self._stopped = self._stopped or await self._stop_wanted()
                 if self._stopped:
                     agent.cancel()
-            self._remarks += [turn.result().checked, summary_line(turn.result()).partition(" · ")[2]]
-            return turn.result()
+            summary = turn.result()
+            with speaking("en"):
+                figures = summary_line(summary)
+            both = Message.both(figures, summary_line(summary)).changed(lambda line: line.partition(" · ")[2])
+            self._remarks += [Message.both(summary.english_checked or summary.checked, summary.checked), both]
+            return summary
         finally:
             await agent.close()
 
@@ -152,10 +160,13 @@ class Attempt(Feature):
             async with self._worktrees_lock():
                 kept = await worktrees.remove(tree)
             await self._note(worktree="", branch="")
-            commits = f" Its commits are on the branch {tree.branch}." if kept else ""
-            self._remarks.append(UNCHANGED + commits)
+            commits = kept and Message("Its commits are on the branch {branch}.", branch=tree.branch)
+            self._remarks.append(Message.joined(" ", [Message(UNCHANGED), commits]))
         except JaceError as error:
-            self._remarks.append(f"Its work is in {worktrees.root(tree.name)}, but not committed. {error}")
+            folder = worktrees.root(tree.name)
+            self._remarks.append(
+                Message("Its work is in {folder}, but not committed. {error}", folder=folder, error=error)
+            )
 
     def _worktrees_lock(self) -> AsyncFileLock:
         """A lock for all workers, since git can fail on a worktree that another process is just making or removing."""

@@ -29,6 +29,8 @@ from jace.agent_core.text.language import Message
 VERSION = 1
 _PAYER = "payer"
 """The payer's key in the column `flags`."""
+_CHINESE = "chinese_remarks"
+"""A column that is added to a queue which lacks it. Older versions ignore it."""
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS tasks (
@@ -101,7 +103,7 @@ class Queue:
     def resume(
         self, task: QueuedTask, flags: Mapping[str, Any], listener: str = "", payer: Payer | None = None
     ) -> None:
-        fresh = {"state": "queued", "cancelling": False, "announced": False, "answer": "", "remarks": ""}
+        fresh = {"state": "queued", "cancelling": False, "announced": False, "answer": "", "remarks": "", _CHINESE: ""}
         stopped = "state IN ('interrupted', 'failed', 'cancelled')"
         if not self._update(task, stopped, **fresh, flags=_terms(flags, payer), listener=listener or task.listener):
             only = Message("Only one that was interrupted, has failed or was cancelled can be resumed.")
@@ -123,8 +125,9 @@ class Queue:
     def note(self, task: QueuedTask, **values: str) -> None:
         self._update(task, "state = 'running'", **values)
 
-    def end(self, task: QueuedTask, state: State, answer: str = "", remarks: str = "") -> None:
-        self._update(task, "state = 'running'", state=state, ended=time.time(), answer=answer, remarks=remarks)
+    def end(self, task: QueuedTask, state: State, answer: str = "", remarks: str | Message = "") -> None:
+        words = {"answer": answer, "remarks": str(remarks), _CHINESE: Message.of(remarks).translation}
+        self._update(task, "state = 'running'", state=state, ended=time.time(), **words)
 
     def _current(self, condition: str, *values: object) -> list[QueuedTask]:
         """Select tasks, after marking those whose worker has died."""
@@ -144,7 +147,7 @@ class Queue:
             return None
         except OSError as error:
             raise JaceError(
-                "Cannot lock {lock_file}: {strerror}.", lock_file=lock.lock_file, strerror=error.strerror
+                "Cannot lock {lock_file}: {strerror}.", lock_file=lock.lock_file, strerror=Message.detail(error)
             ) from None
         return lock
 
@@ -178,6 +181,7 @@ class Queue:
                 if not version:
                     self.path.chmod(0o600)
                     base.executescript(_SCHEMA)
+                _add_chinese_column(base)
                 yield base
         except (sqlite3.Error, OSError) as error:
             raise self._unusable(error) from None
@@ -188,6 +192,17 @@ class Queue:
             path=self.path,
             error=error,
         )
+
+
+def _add_chinese_column(base: sqlite3.Connection) -> None:
+    def is_missing() -> bool:
+        return all(row["name"] != _CHINESE for row in base.execute("PRAGMA table_info(tasks)").fetchall())
+
+    if is_missing():
+        base.execute("BEGIN IMMEDIATE")
+        if is_missing():  # Another process may have been first.
+            base.execute(f"ALTER TABLE tasks ADD COLUMN {_CHINESE} TEXT NOT NULL DEFAULT ''")
+        base.execute("COMMIT")
 
 
 def _task(row: sqlite3.Row, project: Path) -> QueuedTask:

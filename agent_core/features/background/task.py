@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, language, marked, tr
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 
@@ -48,6 +48,8 @@ class QueuedTask(Data, frozen=True, kw_only=True):
     answer: str
     remarks: str
     """Why it did not succeed, what it was denied, and what it cost."""
+    chinese_remarks: str = ""
+    """The same, if it was worked on in Chinese."""
 
     @property
     def id(self) -> str:
@@ -60,7 +62,9 @@ class QueuedTask(Data, frozen=True, kw_only=True):
 
     @property
     def local_remarks(self) -> str:
-        """The remarks are stored in English, for the model. Those that never vary are translated."""
+        """Of the remarks of a task that was worked on in English, those that never vary are translated."""
+        if self.chinese_remarks and language() == "zh":
+            return self.chinese_remarks
         return "\n".join(tr(line) if line in (CUT_OFF, UNCHANGED) else line for line in self.remarks.split("\n"))
 
     @property

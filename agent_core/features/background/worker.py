@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from jace.agent_core.errors import JaceError, NoModel, SettingsError
 from jace.agent_core.features.background.settings import BackgroundSettings
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text.language import Message, speaking
+from jace.agent_core.text.language import Message
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -52,8 +52,7 @@ class Worker:
                     from jace.agent_core.features.background.attempt import Attempt
 
                     self._tell(task := queue.get(task.id))
-                    with speaking("en"):  # Its remarks are stored, and told to the model.
-                        asyncio.run(Attempt(queue, task, self._config, self.leaving.is_set).run())
+                    asyncio.run(Attempt(queue, task, self._config, self.leaving.is_set).run())
                 finally:
                     self.busy = False
                     lock.release()

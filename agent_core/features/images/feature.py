@@ -94,7 +94,7 @@ class Images(Feature):
                 problems.append(_Problem(stops=stops))
             except (JaceError, OSError) as error:
                 what = Message("The image {path}", path=one_line(wanted.path)) if wanted.path else "@clipboard"
-                reason = f"{error.strerror}." if isinstance(error, OSError) else error
+                reason = Message("{why}.", why=Message.detail(error)) if isinstance(error, OSError) else error
                 problems.append(_Problem(Message("{what} was not attached. {reason}", what=what, reason=reason), stops))
         return images
 

@@ -10,6 +10,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.settings import atomic
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import Message
 
 _NAME = re.compile(r"pasted-[0-9a-f]{10}(?![A-Za-z0-9/_-]|\.\w)")
 _DAY = 86_400
@@ -32,7 +33,7 @@ def keep(image: bytes, config: Config) -> str:
         atomic.replace(path, image)
     except OSError as error:
         raise JaceError(
-            "The image cannot be kept in {parent}: {strerror}.", parent=path.parent, strerror=error.strerror
+            "The image cannot be kept in {parent}: {strerror}.", parent=path.parent, strerror=Message.detail(error)
         ) from None
     for old in path.parent.glob("pasted-*"):
         with contextlib.suppress(OSError):

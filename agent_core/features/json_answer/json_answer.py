@@ -43,7 +43,10 @@ def read_schema(given: str) -> Validator:
         schema = json.loads(json.dumps(parse_typed_json(text)))
     except json.JSONDecodeError as error:
         raise SettingsError(
-            "{name} is not valid JSON, at line {lineno}: {msg}.", name=name, lineno=error.lineno, msg=error.msg
+            "{name} is not valid JSON, at line {lineno}: {msg}.",
+            name=name,
+            lineno=error.lineno,
+            msg=Message.detail(error.msg),
         ) from None
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise SettingsError('{name} is not a JSON Schema. Write an object such as {{"type": "object"}}.', name=name)

@@ -118,7 +118,7 @@ class Spending:
                 lines = []
             except OSError as error:
                 raise JaceError(
-                    "The spending cap cannot read {file}: {strerror}.", file=self._file, strerror=error.strerror
+                    "The spending cap cannot read {file}: {strerror}.", file=self._file, strerror=Message.detail(error)
                 ) from None
         for line in lines:
             with suppress(msgspec.DecodeError):  # Another process is writing it, or was killed while it did.

@@ -10,7 +10,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice, UserMessage
 from jace.agent_core.text import may_mention, one_line
-from jace.agent_core.text.language import tr
+from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import RunContext
 
 _WARNINGS_SHOWN = 5
@@ -37,7 +37,7 @@ class Mentions(Feature):
             try:
                 attached = await attach(reading, context, room)
             except (JaceError, OSError) as error:
-                reason = f"{error.strerror}." if isinstance(error, OSError) else error
+                reason = Message("{why}.", why=Message.detail(error)) if isinstance(error, OSError) else error
                 self._warnings.append(
                     tr("@{path} was not attached. {reason}", path=one_line(reading.path), reason=reason)
                 )

@@ -29,7 +29,7 @@ from jace.agent_core.settings.config import Config, HookFile
 from jace.agent_core.settings.extension_files import written_hook_files
 from jace.agent_core.settings.typed_file import parse_typed_json, read_typed
 from jace.agent_core.text import local_some, one_line
-from jace.agent_core.text.language import local, marked, plural, tr
+from jace.agent_core.text.language import Message, local, marked, plural, tr
 
 _NAMED = 12
 _IMPORT = marked("To use a file, import it with a line @PATH in AGENTS.md.")
@@ -367,7 +367,10 @@ def _json(path: Path) -> Mapping[str, Any]:
         return _table(parse_typed_json(read_typed(path, missing_ok=True, any_size=True)))
     except json.JSONDecodeError as error:
         raise SettingsError(
-            "{path}, line {lineno}: not valid JSON ({msg}).", path=path, lineno=error.lineno, msg=error.msg
+            "{path}, line {lineno}: not valid JSON ({msg}).",
+            path=path,
+            lineno=error.lineno,
+            msg=Message.detail(error.msg),
         ) from None
 
 

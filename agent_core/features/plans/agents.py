@@ -20,7 +20,7 @@ from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.llm.failures import ModelError
 from jace.agent_core.text.language import Message, marked, tr
 
-OPENING = "You are one of the agents that work on a request from the user. Any background to it is attached."
+OPENING = marked("You are one of the agents that work on a request from the user. Any background to it is attached.")
 _RECALL = "recall(query) searches the rest of the conversation, with its replies and results."
 _TOLD_TO_ALL = ("date", "permissions", "cancelled")
 ROLES = {
@@ -58,6 +58,7 @@ def opening_messages(history: History, request: UserMessage | None, tokens: int)
         background = (Attachment(source=source, text=told),) if told else ()
         return UserMessage(
             text=text,
+            typed=Message(OPENING).translation,
             attachments=background + goal.attachments,
             images=(*images[-_EARLIER_IMAGES:], *goal.images),
             seen=goal.seen,

@@ -18,6 +18,7 @@ from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, plural, tr
 
 _KEY = ("skills", "disabled")
+_FIELDS = {"description": marked("description"), "version": marked("version")}
 
 
 def found_commands(agent: Agent) -> Iterator[Command]:
@@ -33,11 +34,15 @@ def found_commands(agent: Agent) -> Iterator[Command]:
             yield _command(item.name, item, _run_skill)
 
 
+def _description(item: Item) -> str:
+    return tr(item.description) if item.origin == "built-in" else item.description
+
+
 def _command(name: str, item: Item, run: Callable[[Item, Agent, str], Awaitable[Outcome]]) -> Command:
     usage = one_line(item.hint, 40) or "[TEXT]"
     return Command(
         name.lower(),
-        f"{one_line(item.description, 80)} ({tr(ORIGINS[item.origin])})".strip(),
+        f"{one_line(_description(item), 80)} ({tr(ORIGINS[item.origin])})".strip(),
         partial(run, item),
         usage,
     )
@@ -93,7 +98,7 @@ def _listing(skills: Skills) -> Report:
             _state(item, skills),
             tr(ORIGINS[item.origin]),
             item.document.fields.get("version", ""),
-            one_line(item.description, 100),
+            one_line(_description(item), 100),
         )
         for _, item in sorted(skills.library.skills.items())
     )
@@ -108,8 +113,10 @@ def _listing(skills: Skills) -> Report:
 
 async def _details(item: Item, skills: Skills) -> Report:
     fields = {key: value for key, value in item.document.fields.items() if key != "name"}
+    if "description" in fields:
+        fields["description"] = _description(item)
     rows = (
-        *fields.items(),
+        *((tr(_FIELDS.get(key, "")) or key, value) for key, value in fields.items()),
         (tr("state"), _state(item, skills)),
         (tr("from"), tr(ORIGINS[item.origin])),
         (tr("file"), str(item.path)),

@@ -3,7 +3,7 @@
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said
 from jace.agent_core.events.display import Report
-from jace.agent_core.events.features import MailSent, TeammateJoined
+from jace.agent_core.events.features import MailSent, TeammateJoined, mail_name
 from jace.agent_core.events.progress import STATES
 from jace.agent_core.features.plans import wording
 from jace.agent_core.features.plans.commands import enter
@@ -71,7 +71,8 @@ def _mail(roster: Roster, mail: MailSent) -> str:
         not roster.is_read(mail) and tr("unread"),
     ]
     note = ", ".join(fact for fact in facts if fact)
-    return f"  {mail.id} {mail.sender} → {mail.to}{note and f' ({note})'}: {one_line(mail.text, 120)}".rstrip(": ")
+    way, text = f"{mail_name(mail.sender)} → {mail_name(mail.to)}", one_line(mail.local_text or mail.text, 120)
+    return f"  {mail.id} {way}{note and f' ({note})'}: {text}".rstrip(": ")
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:

@@ -1,7 +1,8 @@
 """Who the named teammates are, and their mail."""
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.features import MailRead, MailSent, TeammateJoined
+from jace.agent_core.events.features import MailRead, MailSent, TeammateJoined, mail_name
+from jace.agent_core.text.language import language, marked, tr
 
 
 class Roster:
@@ -72,6 +73,24 @@ class Roster:
 def mail_text(mails: list[MailSent]) -> str:
     """The mails as text for the recipient's conversation."""
     return "\n\n".join(f"{_heading(mail)}\n{mail.text}".rstrip() for mail in mails)
+
+
+def local_mail_text(mails: list[MailSent]) -> str:
+    """The same for the user, in the recipient's transcript. Empty in English."""
+    parts = (f"{_local_heading(mail)}\n{mail.local_text or mail.text}".rstrip() for mail in mails)
+    return "" if language() == "en" else "\n\n".join(parts)
+
+
+def _local_heading(mail: MailSent) -> str:
+    if mail.reply_to:
+        text = marked("{sender} has approved request {id}" if mail.approve else "{sender} has refused request {id}")
+    elif mail.kind == "message":
+        text = marked("Mail from {sender}")
+    else:
+        text = marked(
+            "{sender} asks to have a plan approved" if mail.kind == "plan" else "{sender} asks for a shutdown"
+        )
+    return tr(text, sender=mail_name(mail.sender), id=mail.reply_to)
 
 
 def _heading(mail: MailSent) -> str:

@@ -5,22 +5,25 @@ import logging
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from jace.agent_core import events as ev
 from jace.agent_core.engine.children import Outcome, ReadOnly, SubmitResult
 from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.engine.runner import Assignment, Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.board import AgentStarted, Board, Node
-from jace.agent_core.events.features import LEAD, MailKind, MailRead, MailSent, TeammateJoined
+from jace.agent_core.events.features import LEAD, THE_BOARD, MailKind, MailRead, MailSent, TeammateJoined
+from jace.agent_core.events.progress import STATES
 from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.scheduler import claim
 from jace.agent_core.features.plans.wording import results
 from jace.agent_core.features.teams.roles import CUT, prompt_of, team_limits
-from jace.agent_core.features.teams.roster import Roster, mail_text
+from jace.agent_core.features.teams.roster import Roster, local_mail_text, mail_text
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.llm.tokens import shorten
-from jace.agent_core.text.language import Message, local, marked
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
@@ -56,12 +59,18 @@ class TeammateRunner(ReadOnly):
         return next((node for node in nodes if node.state in ACTIVE and node.worker == member.agent_id), None)
 
     def send(
-        self, sender: str, to: str, text: str, kind: MailKind = "message", reply_to: str = "", approve: bool = False
+        self,
+        sender: str,
+        to: str,
+        text: str | Message,
+        kind: MailKind = "message",
+        reply_to: str = "",
+        approve: bool = False,
     ) -> str:
         """Send a mail, and return its id."""
         name = self.roster.next_id()
-        mail = MailSent(id=name, sender=sender, to=to, text=text, kind=kind, reply_to=reply_to, approve=approve)
-        self.runner.bus.publish(mail)
+        mail = MailSent(id=name, sender=sender, to=to, text=str(text), kind=kind, reply_to=reply_to, approve=approve)
+        self.runner.bus.publish(replace(mail, local_text=Message.of(text).translation))
         self._active.add(to)
         return name
 
@@ -123,16 +132,18 @@ class TeammateRunner(ReadOnly):
             return None
         if node := claim(self.board, member.agent_id, self.runner.bus.publish):
             task, needed = node.task, [self.board.nodes[name] for name in node.task.depends_on]
-            text = f"You have claimed task [{task.id}] {task.title}\n{task.description}".rstrip()
+            text = Message("You have claimed task [{id}] {title}", id=task.id, title=task.title)
+            text = Message.joined("\n", [text, task.description]).changed(str.rstrip)
             if needed:
-                text += f"\n\nResults of the tasks that it depends on:\n{results(needed, _RESULT_TOKENS)}"
-            self.send("the board", member.name, text)
+                heading = Message("Results of the tasks that it depends on:")
+                text = Message.joined("", [text, "\n\n", heading, "\n", results(needed, _RESULT_TOKENS)])
+            self.send(THE_BOARD, member.name, text)
         return node
 
     def _deliver_mail(self, member: TeammateJoined) -> None:
         if mails := self.roster.unread(member.name):
             emit = partial(self.runner.bus.publish_as, member.agent_id)
-            emit(ev.UserMessage(text=mail_text(mails)))
+            emit(ev.UserMessage(text=mail_text(mails), typed=local_mail_text(mails)))
             emit(MailRead(ids=tuple(mail.id for mail in mails)))
 
     async def _serve(self, member: TeammateJoined) -> None:
@@ -162,14 +173,17 @@ class TeammateRunner(ReadOnly):
         assignment = Assignment(member.agent_id, prompt_of("teammate"), tools, "", limits, [self, submit], root)
         board, task = (BOARD, node.task.id) if node else ("", "")
         started = AgentStarted(name=member.name, role="teammate", board=board, task=task)
-        opening = f"You are {member.name}. Your role: {member.role}" + (f"\n{_PLAN_FIRST}" if member.plan_first else "")
-        ending = await runner.run_child(assignment, started, ev.UserMessage(text=opening), instructions)
+        role = Message("You are {name}. Your role: {role}", name=member.name, role=member.role)
+        opening = Message.joined("\n", [role, member.plan_first and Message(_PLAN_FIRST)])
+        message = ev.UserMessage(text=str(opening), typed=opening.translation)
+        ending = await runner.run_child(assignment, started, message, instructions)
         self._outcomes[member.name] = submit.outcome
         return ending
 
     def _report(self, member: TeammateJoined, ending: Ending) -> None:
         name, roster, failed = member.name, self.roster, ending.status != "success"
-        text = shorten(str(ending.reason) if failed else ending.answer, _RESULT_TOKENS, CUT)
+        text = Message.of(ending.reason if failed else ending.answer)
+        text = text.changed(lambda whole: shorten(whole, _RESULT_TOKENS, CUT))
         for request in roster.open_requests(name):
             if request.kind == "shutdown" and (failed or roster.is_read(request)):
                 self.send(name, LEAD, "", reply_to=request.id, approve=True)
@@ -180,8 +194,16 @@ class TeammateRunner(ReadOnly):
         waits = name in roster.present and not failed and self._outcomes[name] != "done"
         if (node := self.claimed(member)) and not waits:
             state: TaskState = "failed" if failed else "done" if name in roster.present else "pending"
-            note = Message.both(text, shorten(local(ending.reason), _RESULT_TOKENS, CUT) if failed else "")
-            self.runner.bus.publish(node.changed(BOARD, state, note))
-            self.send(name, LEAD, f"Task [{node.task.id}] {node.task.title} is {state}.\n{text}")
-        elif text.strip() or name in roster.present:
-            self.send(name, LEAD, f"I failed: {text}" if failed else text or "I have nothing to report.")
+            self.runner.bus.publish(node.changed(BOARD, state, text))
+            shown = Message.both(state, tr(STATES[state]))
+            news = Message(
+                "Task [{id}] {title} is {state}.\n{text}",
+                id=node.task.id,
+                title=node.task.title,
+                state=shown,
+                text=text,
+            )
+            self.send(name, LEAD, news)
+        elif str(text).strip() or name in roster.present:
+            report = Message("I failed: {text}", text=text) if failed else text
+            self.send(name, LEAD, report or Message("I have nothing to report."))

@@ -10,7 +10,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events import MAIN
 from jace.agent_core.events.board import BoardSet
 from jace.agent_core.events.display import Display
-from jace.agent_core.events.features import LEAD, MailKind, TeammateJoined
+from jace.agent_core.events.features import LEAD, MailKind, TeammateJoined, mail_name
 from jace.agent_core.events.progress import STATES
 from jace.agent_core.events.tasks import ACTIVE, Task
 from jace.agent_core.features.plans import graph
@@ -91,10 +91,12 @@ class SpawnTeammate(TeamTool[Spawn]):
             plan_first=bool(arguments.plan_first),
         )
         context.emit(joined)
-        if task := arguments.task or (joined.plan_first and "Look at what your role needs, and send me your plan."):
+        if task := arguments.task or (
+            joined.plan_first and Message("Look at what your role needs, and send me your plan.")
+        ):
             teammates.send(LEAD, name, task)
         teammates.activate(name)
-        return ToolResult(f"{name} has joined. {_WAIT}")
+        return _told(Message("{name} has joined.", name=name), _WAIT)
 
 
 class Posted(Arguments):
@@ -148,9 +150,8 @@ class PostTasks(TeamTool[Post]):
         for node in again:
             context.emit(node.changed(BOARD, "pending"))
         teammates.activate(*teammates.roster.present)
-        return ToolResult(
-            f"Posted. {_WAIT if teammates.roster.present else 'Nobody claims them until you spawn_teammate.'}"
-        )
+        advice = _WAIT if teammates.roster.present else "Nobody claims them until you spawn_teammate."
+        return _told(Message("Posted."), advice)
 
 
 class Mail(Arguments):
@@ -170,6 +171,7 @@ class SendMessage(TeamTool[Mail]):
     arguments = Mail
 
     async def preview(self, arguments: Mail, context: RunContext) -> Display:
+        to = Message.both(arguments.to, mail_name(arguments.to))
         verb = (
             marked("Answer")
             if arguments.reply_to
@@ -177,7 +179,7 @@ class SendMessage(TeamTool[Mail]):
             if arguments.kind in ("plan", "shutdown")
             else marked("Mail")
         )
-        return Display(verb=verb, subject=arguments.to, note=one_line(arguments.text, 60), body=arguments.text)
+        return Display(verb=verb, note=one_line(arguments.text, 60), body=arguments.text).worded(subject=to)
 
     async def run(self, arguments: Mail, context: RunContext) -> ToolResult:
         teammates, to, kind = self._teammates, arguments.to, arguments.kind or "message"
@@ -196,8 +198,8 @@ class SendMessage(TeamTool[Mail]):
             raise ToolError("The text is empty. Say what you want.")
         self._spend_message(context)
         name = teammates.send(sender, to, arguments.text, kind)
-        text = "Sent." if kind == "message" else f"Sent as request {name}."
-        return ToolResult(f"{text} {_WAIT}" if sender == LEAD else text, ends_run=kind == "plan")
+        text = Message("Sent." if kind == "message" else "Sent as request {id}.", id=name)
+        return _told(text, _WAIT if sender == LEAD else "", ends_run=kind == "plan")
 
     def _answer(self, sender: str, mail: Mail) -> ToolResult:
         requests = {
@@ -214,7 +216,14 @@ class SendMessage(TeamTool[Mail]):
         if mail.approve is None:
             raise ToolError("An answer needs `approve`, true or false.")
         self._teammates.send(sender, mail.to, mail.text, reply_to=request.id, approve=mail.approve)
-        return ToolResult(f"Request {request.id} is answered.", ends_run=mail.approve and request.kind == "shutdown")
+        return _told(
+            Message("Request {id} is answered.", id=request.id), ends_run=mail.approve and request.kind == "shutdown"
+        )
+
+
+def _told(done: Message, advice: str = "", ends_run: bool = False) -> ToolResult:
+    """An acknowledgement. The advice is only for the model."""
+    return ToolResult(f"{done} {advice}".rstrip(), local_text=done.translation, ends_run=ends_run)
 
 
 def team_tools(teammates: TeammateRunner) -> list[Tool[Any]]:

@@ -19,7 +19,7 @@ from jace.agent_core.features.undo.feature import Options, Span, Undo
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.timeline import Selection, Timeline, too_many
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, local, marked, plural, tr
+from jace.agent_core.text.language import Message, local, marked, plural, tr, tr_as
 from jace.agent_core.workspace.files import size
 
 if TYPE_CHECKING:
@@ -157,7 +157,7 @@ async def rewind(agent: Agent, text: str) -> Outcome:
     selection = timeline.since(turn)
     if not part and selection.records and agent.attended:
         parts = [Option(value=value, label=tr(label)) for value, label in _PARTS.items()]
-        if not (part := await picked(agent, "rewind", tr("Take back"), parts)):
+        if not (part := await picked(agent, "rewind", tr_as("question", "Take back"), parts)):
             return Outcome()
 
     report = []

@@ -11,7 +11,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.tree import content_of, entry_of
 from jace.agent_core.text.decoding import fits
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import marked, tr, tr_as
 from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import NO_HINTS, decode
 from jace.agent_core.workspace.files import Spellings
@@ -93,7 +93,7 @@ class Contents:
         diff = self._diff(change.exact_path, before, after)
         notes = [f"+{diff.added} −{diff.removed}" if diff else tr("not shown as text")]
         if any(version and stat.S_ISLNK(version.mode) for version in (before, after)):
-            notes.append(tr("link"))
+            notes.append(tr_as("file", "link"))
         elif before and after and before.mode != after.mode:
             notes.append(tr("mode {old:o} → {new:o}", old=stat.S_IMODE(before.mode), new=stat.S_IMODE(after.mode)))
         return Display(

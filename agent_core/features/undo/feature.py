@@ -253,7 +253,7 @@ class Undo(Feature):
                 NotSaved(
                     "{paths}: the session is not being saved ({failure})",
                     paths=", ".join(call.action.paths),
-                    failure=failure,
+                    failure=Message.detail(failure),
                 )
             )
         else:

@@ -88,7 +88,7 @@ class Snapshotter:
     def reason(self, skipped: str) -> Message:
         """Why an entry is skipped, for the user too. Entries hold it in English."""
         if (detail := skipped.removeprefix(_UNREADABLE)) != skipped:
-            return Message("it cannot be read ({strerror})", strerror=detail.removesuffix(")"))
+            return Message("it cannot be read ({strerror})", strerror=Message.detail(detail.removesuffix(")")))
         return Message.both(skipped, self._reasons.get(skipped) or tr(skipped))
 
     def because(self, path: str | Message, skipped: str) -> Message:

@@ -30,7 +30,7 @@ from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.rules import READ
 from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, local, tr
+from jace.agent_core.text.language import Message, local, marked, tr
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 
@@ -46,7 +46,7 @@ RESOLVE = (
 _TAKEN_BACK = "Your work was merged into the project, checked there, and taken back. It is still in your worktree.\n"
 _TRIES = 3
 _RESOLVER = "You resolve merge conflicts in a git worktree. Nobody can answer you. End by saying what you did."
-_RESOLVER_OPENING = "The user has asked to merge this worktree into the project."
+_RESOLVER_OPENING = marked("The user has asked to merge this worktree into the project.")
 _RESOLVER_STEPS = 50
 Side = Literal["worktree", "user"]
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -330,7 +330,8 @@ async def resolver(runner: Runner, merger: Merger, worktrees: Worktrees, name: s
         tools, limits = Registry(child_tools(runner.tools)), limits_for(runner.config, _RESOLVER_STEPS)
         started = AgentStarted(name=f"{tr('worker')} {name}", role="worker")
         assignment = Assignment(worker, _RESOLVER, tools, limits=limits, root=root)
-        return await runner.run_child(assignment, started, UserMessage(text=_RESOLVER_OPENING), instructions)
+        opening = UserMessage(text=_RESOLVER_OPENING, typed=Message(_RESOLVER_OPENING).translation)
+        return await runner.run_child(assignment, started, opening, instructions)
 
     try:
         yield resolve

@@ -104,7 +104,7 @@ class FileChange(Tool[A]):
                 full = failure.error.errno in (errno.ENOSPC, errno.EDQUOT)
                 advice = Message("Ask the user to free some space.") if full else Message("Tell the user.")
                 others = Message(" No other file was changed.") if len(plans) > 1 else ""
-                name, why = context.workspace.name(failure.path), failure.error.strerror or failure.error
+                name, why = context.workspace.name(failure.path), Message.detail(failure.error)
                 raise ToolError(
                     "{name} was not written: {why}.{others} {advice}", name=name, why=why, others=others, advice=advice
                 ) from None

@@ -2,6 +2,7 @@
 
 import { el } from "./dom.js";
 import { plural, tr } from "./language.js";
+import { showMarkdown } from "./markdown.js";
 import { duration, money, printable, tokens } from "./text.js";
 
 export const note = (text, level = "info") => el(`p.note.${level}`, printable(text));
@@ -19,8 +20,14 @@ export function reported({ line, report }) {
     el("code", line),
     report.title && el("h3", report.title),
     report.rows.length > 0 && el("div.wide", table),
-    report.text && el("pre", printable(report.text)),
+    report.text && (report.markdown ? rendered(printable(report.text)) : el("pre", printable(report.text))),
   );
+}
+
+function rendered(text) {
+  const node = el("div.markdown");
+  showMarkdown(node, text);
+  return node;
 }
 
 const VERDICTS = { good: "good", doubtful: "warning", bad: "error" };

@@ -12,7 +12,7 @@ from jace.agent_core.events import ContextMeasured
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Display, Page
 from jace.agent_core.events.panels import ContextPage
-from jace.agent_core.text.language import local, marked, tr
+from jace.agent_core.text.language import local, marked, tr, tr_as
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
 from jace.widgets.gauge import Gauge, swatch
@@ -55,8 +55,12 @@ class ContextBrowser(Browser):
         if not (self.trail[-1] and self.row):
             return super().offers()
         if not self.row.opens.isdigit():
-            return {"enter": tr("Read")}
-        return {"enter": tr("Read"), "p": tr("Unpin") if self.row.opens in self._pinned else tr("Pin"), "d": tr("Drop")}
+            return {"enter": tr_as("button", "Read")}
+        return {
+            "enter": tr_as("button", "Read"),
+            "p": tr("Unpin") if self.row.opens in self._pinned else tr("Pin"),
+            "d": tr("Drop"),
+        }
 
     async def describe(self) -> None:
         if not (self._proposed and self.row and self.row.opens == self._proposed[1]):

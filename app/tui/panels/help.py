@@ -39,7 +39,7 @@ async def show_help(app: JaceApp, result: Result) -> None:
 HEADINGS = {
     "app": marked("Anywhere"),
     "sidebar": marked("Anywhere"),
-    "prompt": marked("Prompt"),
+    "prompt": marked("At the prompt"),
     "transcript": marked("Browsing the transcript"),
     "search": marked("Search"),
     "pager": marked("Pager"),
@@ -96,7 +96,7 @@ class KeySheet(Overlay):
 async def show_keys(app: JaceApp, result: Result) -> None:
     sections: dict[str, list[tuple[str, str]]] = {
         tr("Anywhere"): [],
-        tr("Prompt"): [("enter", tr("Send; while the agent works, steer it"))],
+        tr("At the prompt"): [("enter", tr("Send; while the agent works, steer it"))],
         tr("Approvals"): [(key, tr(what)) for key, what in _APPROVALS],
         tr("Plan review"): [(key, tr(what)) for key, what in _PLANS],
     }

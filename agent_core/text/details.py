@@ -1,0 +1,66 @@
+"""The words of the operating system and of Python's parsers that Jace quotes in errors, listed for the catalogue."""
+
+import errno
+
+from jace.agent_core.text.language import marked
+
+BY_ERRNO = {
+    errno.EPERM: marked("Operation not permitted"),
+    errno.ENOENT: marked("No such file or directory"),
+    errno.EIO: marked("Input/output error"),
+    errno.E2BIG: marked("Argument list too long"),
+    errno.ENOEXEC: marked("Exec format error"),
+    errno.EAGAIN: marked("Resource temporarily unavailable"),
+    errno.ENOMEM: marked("Cannot allocate memory"),
+    errno.EACCES: marked("Permission denied"),
+    errno.EBUSY: marked("Device or resource busy"),
+    errno.EEXIST: marked("File exists"),
+    errno.EXDEV: marked("Invalid cross-device link"),
+    errno.ENOTDIR: marked("Not a directory"),
+    errno.EISDIR: marked("Is a directory"),
+    errno.EINVAL: marked("Invalid argument"),
+    errno.EMFILE: marked("Too many open files"),
+    errno.EFBIG: marked("File too large"),
+    errno.ENOSPC: marked("No space left on device"),
+    errno.EROFS: marked("Read-only file system"),
+    errno.EPIPE: marked("Broken pipe"),
+    errno.ENAMETOOLONG: marked("File name too long"),
+    errno.ENOLCK: marked("No locks available"),
+    errno.ENOTEMPTY: marked("Directory not empty"),
+    errno.ELOOP: marked("Too many levels of symbolic links"),
+    errno.EADDRINUSE: marked("Address already in use"),
+    errno.ENETUNREACH: marked("Network is unreachable"),
+    errno.ECONNRESET: marked("Connection reset by peer"),
+    errno.ETIMEDOUT: marked("Connection timed out"),
+    errno.ECONNREFUSED: marked("Connection refused"),
+    errno.EHOSTUNREACH: marked("No route to host"),
+    errno.EDQUOT: marked("Disk quota exceeded"),
+}
+OF_PARSERS = (
+    # json
+    marked("Expecting value"),
+    marked("Expecting property name enclosed in double quotes"),
+    marked("Expecting ',' delimiter"),
+    marked("Expecting ':' delimiter"),
+    marked("Extra data"),
+    marked("Unterminated string starting at"),
+    marked("Invalid control character at"),
+    marked("Invalid \\escape"),
+    marked("Illegal trailing comma before end of object"),
+    marked("Illegal trailing comma before end of array"),
+    # tomllib
+    marked("Invalid statement"),
+    marked("Invalid value"),
+    marked("Invalid initial character for a key part"),
+    marked("Invalid hex value"),
+    marked("Cannot overwrite a value"),
+    marked("Expected newline or end of document after a statement"),
+    marked("Expected '=' after a key in a key/value pair"),
+    marked("Expected ']' at the end of a table declaration"),
+    marked("Expected ']]' at the end of an array declaration"),
+    marked("Illegal character '\\n'"),
+    marked("Unclosed array"),
+    marked("Unclosed inline table"),
+    marked("Unescaped '\\' in a string"),
+    marked("Unterminated string"),
+)
