@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from rich.cells import cell_len
 from textual.content import Content
 from textual.widget import Widget
 
 from jace.agent_core.events import CommandRan, Event, SessionStarted, StatusChanged, ToolStarted, UserMessage
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import plural, tr
+from jace.widgets.fitting import path_end
 
 _LOGO = ("  ╷ ╭─╮ ╭─╴ ╭─╮", "  │ ╭─┤ │   ├─╯", "╰─╯ ╰─┘ ╰─╴ ╰─╴")
+_WIDEST_FACT = 57
 _SHOWN_AFTER: dict[type[Event], bool] = {
     SessionStarted: True,
     UserMessage: False,
@@ -53,12 +56,15 @@ class Welcome(Widget):
             ]
         )
         counts = counts if have("tools") else ""
-        place = Content.assemble(model, (f" · {short_folder(status.folder)}", "$text-muted"))
-        facts = (
+        folder = path_end(short_folder(status.folder), max(16, _WIDEST_FACT - cell_len(model[0]) - 3))
+        place = Content.assemble(model, (f" · {folder}", "$text-muted"))
+        facts = [
             Content.assemble(("Jace", "bold"), (f" {self._version}", "$text-muted")),
             place if status.folder else Content.styled(tr("starting…"), "$text-muted"),
             Content.styled(counts, "$text-muted"),
-        )
+        ]
+        # A long folder would move the whole, which is centred, once it is known.
+        facts = [fact.truncate(_WIDEST_FACT, ellipsis=True) for fact in facts]
         lines = [
             Content.assemble((logo, "bold $primary"), "   ", fact) for logo, fact in zip(_LOGO, facts, strict=True)
         ]

@@ -118,10 +118,10 @@ class ApprovalModal(QuestionModal):
                         main = key == "y" and "enter" in self.choices
                         yield KeyButton(key, tr(label), main=main).set_class(key not in "yn", "extra")
             if "a" in self.choices:
-                yield HorizontalGroup(KeyButton("tab", tr("Scope")), self._rules, classes="extra more")
+                yield HorizontalGroup(KeyButton("tab", tr("Scope")), self._rules, classes="extra")
             if "b" in self.choices:
                 offer = Static(Content(tr(_SANDBOX_OFFER)), classes="rules")
-                yield HorizontalGroup(KeyButton("b", tr("Sandbox")), offer, classes="extra more")
+                yield HorizontalGroup(KeyButton("b", tr("Sandbox")), offer, classes="extra")
         with VerticalGroup(id="editing"):
             yield self._editor
             yield Static(classes="problem")

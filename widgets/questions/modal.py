@@ -61,16 +61,17 @@ _FEWEST_DETAILS = 3
 class Details(VerticalScroll, can_focus=False):
     """The part of a question that may be longer than the screen. It says how much is still below."""
 
-    def on_mount(self) -> None:
-        for measure in ("scroll_y", "virtual_size"):
-            self.watch(self, measure, self._say_what_is_below, init=False)
+    _below = 0
 
-    def on_resize(self) -> None:
-        self._say_what_is_below()
+    def on_mount(self) -> None:
+        self.watch(self, "scroll_y", self._say_what_is_below, init=False)
+        # Its own size and that of its content agree only once a layout is complete.
+        self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self._say_what_is_below())
 
     def _say_what_is_below(self) -> None:
-        below = round(self.max_scroll_y - self.scroll_y)
-        self.border_subtitle = plural("↓ {n} more line", "↓ {n} more lines", below) if below > 0 else None
+        if (below := max(0, round(self.max_scroll_y - self.scroll_y))) != self._below:
+            self._below = below
+            self.border_subtitle = plural("↓ {n} more line", "↓ {n} more lines", below) if below else None
 
 
 class QuestionModal(VerticalGroup, can_focus=True):

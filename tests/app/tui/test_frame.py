@@ -11,6 +11,7 @@ from support.model_server import Say, call
 from support.screen import QUICK, using
 from support.sessions import WiredSession
 
+BEGUN = ContextMeasured(used=2000, window=200_000, estimated=False)
 WIDE = (140, 30)
 
 
@@ -31,6 +32,9 @@ async def test_the_welcome_gives_way_to_the_conversation_and_is_not_shown_on_res
 async def test_a_panel_shows_once_it_has_data_and_opens_its_details_by_click_or_key(server, make_agent):
     agent = await make_agent(QUICK)
     async with using(agent, WIDE) as user:
+        await user.sees("3 skills")
+        assert "Context" not in user.text
+        agent.emit(BEGUN)
         await user.sees("Context")
         assert "Cost" not in user.text and "Changes" not in user.text
         agent.emit(Spent(model="m", platform="p", usage=Usage(input=1000, cached=900), cost={"CNY": 0.21}))
@@ -48,6 +52,7 @@ async def test_a_panel_shows_once_it_has_data_and_opens_its_details_by_click_or_
 
 async def test_the_sidebar_folds_away_when_narrow_and_can_still_be_called_up(make_agent, make_config):
     async with using(await make_agent(QUICK), WIDE) as user:
+        user.agent.emit(BEGUN)
         await user.sees("Context")
         await user.pilot.resize_terminal(80, 24)
         await user.sees_no("Context")
@@ -62,6 +67,7 @@ async def test_the_sidebar_folds_away_when_narrow_and_can_still_be_called_up(mak
 
 async def test_a_hidden_sidebar_and_status_bar_stay_hidden_on_the_next_run(make_agent, make_config):
     async with using(await make_agent(QUICK), WIDE) as user:
+        user.agent.emit(BEGUN)
         await user.sees("Context", "ctrl+p palette")
         user.press("shift+tab", "ctrl+b")
         await user.submit("/statusbar off")
@@ -69,6 +75,7 @@ async def test_a_hidden_sidebar_and_status_bar_stay_hidden_on_the_next_run(make_
         await user.until(lambda: not make_config().settings.ui.status_bar)
         assert user.agent.policy.mode == "edits"
     async with using(await make_agent(QUICK), WIDE) as user:
+        user.agent.emit(BEGUN)
         await user.sees("3 skills", "scripted")
         assert "Context" not in user.text and "ctrl+p palette" not in user.text
 
