@@ -9,6 +9,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from jace.agent_core.agent import Agent
+from support.bills import billed
 from support.model_server import Say, call
 from support.plans import held, submit, task, write
 from support.runs import start_jace
@@ -41,13 +42,14 @@ async def visit():
 class Program:
     """`jace serve`, which can be stopped and started again at one address."""
 
-    def __init__(self, project):
+    def __init__(self, project, *flags):
+        self._flags = flags
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._port = free.getsockname()[1]
         self.url, self._project, self._process = f"http://127.0.0.1:{self._port}", project, None
 
     async def start(self):
-        self._process = start_jace(self._project, "serve", "--yes", "--port", str(self._port))
+        self._process = start_jace(self._project, "serve", "--yes", "--port", str(self._port), *self._flags)
         assert self.url in await asyncio.to_thread(self._process.stdout.readline)
 
     async def end(self, how="kill"):
@@ -180,3 +182,36 @@ async def test_a_chinese_browser_gets_chinese_while_a_script_gets_english(visit,
         for headers in ({}, {"Jace-Language": "zh"})
     ]
     assert [text.isascii() for text in refused] == [True, False]
+
+
+async def test_a_side_answer_is_rendered(visit, api, server):
+    server.script("Hello.", "It is **this** one. <b>x</b>")
+    page = await visit(api.base_url)
+    await send(page, "Hi")
+    await expect(page.locator(".ending")).to_be_visible()
+    await send(page, "/btw which?")
+    await expect(page.locator(".report strong")).to_have_text("this")
+    await expect(page.locator(".report")).to_contain_text("<b>x</b>")
+
+
+async def test_one_cap_holds_for_every_session_and_background_task(visit, server, project, monkeypatch):
+    monkeypatch.setenv("JACE_SERVER_KEY", KEY)
+    monkeypatch.setenv("JACE_MODELS__SCRIPTED__INPUT_PRICE", "1000")
+    monkeypatch.setenv("JACE_MODELS__SCRIPTED__OUTPUT_PRICE", "0")
+    server.default = billed("Dear.")
+    await (program := Program(project, "--max-cost", "0.5")).start()
+    try:
+        page = await visit(program.url)
+        await send(page, "First")
+        await expect(page.locator(".answer")).to_have_text("Dear.")
+        await page.get_by_role("button", name="New session").click()
+        await expect(page.locator(".answer")).to_have_count(0)
+        await send(page, "Second")
+        await expect(page.locator(".question")).to_contain_text("has spent $1.00, and its cap is $0.50")
+        await page.get_by_role("button", name="Stop").click()
+        await expect(page.locator(".ending")).to_be_visible()
+        await send(page, "/task add hi")
+        await expect(page.locator("#transcript")).to_contain_text(re.compile("b1 has failed.*cap", re.DOTALL))
+    finally:
+        await program.end()
+    assert len(server.requests) == 1
