@@ -8,12 +8,17 @@ import pytest
 from jace.agent_core import events as ev
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events.plain_text import report_text
+from jace.agent_core.features.background.queue import Queue
+from jace.agent_core.features.background.queue_commands import QueueCommands
+from jace.agent_core.features.background.worker import Worker
 from jace.agent_core.text.language import use_language
 from support.attempts import Rivals, attempt
-from support.checks import BREAK_TOTAL, TIDY, shop
-from support.model_server import Say, call
+from support.changes import edit
+from support.checks import BREAK_TOTAL, TIDY, replies, shop
+from support.model_server import Fail, Say, call
 from support.plans import Cast, submit, task
 from support.runs import said, stored
+from support.teams import Troupe
 
 
 @pytest.fixture(autouse=True)
@@ -68,3 +73,41 @@ async def test_a_call_that_a_hook_blocks_is_explained_to_both(make_agent, server
     (finished,) = stored(agent, ev.ToolFinished)
     assert "PreToolUse 钩子 `exit 2` 拦截了此调用" in finished.local_text
     assert "blocked this call: It gave no reason." in finished.text
+
+
+async def test_an_export_has_the_checks_in_english(make_agent, server, project, home, monkeypatch):
+    shop(project, home, monkeypatch)
+    replies(
+        server, TIDY, edit("test_prices.py", "    def test_tax", "    @unittest.skip('')\n    def test_tax"), "Done."
+    )
+    agent = await make_agent(answers="yes")
+    summary = await agent.send("Go.")
+    await run_command(agent, "/export out.md")
+
+    assert "个通过" in summary.checked
+    last = (project / "out.md").read_text(encoding="utf-8").splitlines()[-1]
+    assert "Checks: unittest passed (1 passed" in last and "Tests were weakened" in last
+    assert not re.search("[\u3000-\u9fff]", last)
+
+
+async def test_a_teams_mail_is_read_by_each_in_their_language(make_agent, server):
+    cast = Troupe(server)
+    spawn = call("spawn_teammate", name="ann", role="coder")
+    cast.script("main", Say(calls=[spawn, call("post_tasks", tasks=[task("a")])]))
+    agent = await make_agent()
+    await agent.send("Go.")
+
+    assert [event.local_text for event in stored(agent, ev.ToolFinished)][:2] == ["ann 已加入。", "已发布。"]
+    status = report_text((await run_command(agent, "/team status")).report)
+    assert "任务板 → ann: 你已认领任务 [a]" in status and "ann → 队长: 任务 [a]" in status
+    assert "is done.\nResult ann." in said(cast.requests["main"][-1])
+
+
+def test_a_background_tasks_remarks_are_kept_for_both_readers(make_config, server):
+    QueueCommands(make_config()).add("Touch it")
+    server.script(Say(calls=[call("execute_command", command="touch a")]), Fail(402))
+    Worker(make_config()).drain()
+
+    news = Queue(make_config()).get("b1").news(100)
+    assert all(words in news.local for words in ("余额或额度已用完", "因此被拒绝", "1 步"))
+    assert "It was denied" in str(news) and not re.search("[\u3000-\u9fff]", str(news))

@@ -74,3 +74,17 @@ def test_a_bad_setting_is_explained_in_both_languages(make_config, flags, proble
         make_config(flags)
     assert caught.value.local.endswith(problem)
     assert not CHINESE.search(str(caught.value))
+
+
+async def test_what_the_system_and_a_parser_say_is_translated(make_agent, make_config, server, project, home):
+    (project / "file").touch()
+    server.script("Hi.")
+    agent = await make_agent()
+    await agent.send("Hello.")
+    assert "不是文件夹" in (await run_command(agent, "/export file/a/b.md")).report.text
+    assert "核实来源" in str((await run_command(agent, "/skill")).report.rows)
+
+    (home / ".jace/config.toml").write_text("model = ,\n")
+    with pytest.raises(SettingsError, match="Invalid value") as raised:
+        make_config()
+    assert "值无效" in raised.value.local

@@ -11,7 +11,7 @@ from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.settings.config import Config, Consent
 from jace.agent_core.settings.trust import Trust, consent_for, decide
 from jace.agent_core.text import revealed
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, find_checks, named_check
 from jace.agent_core.workspace.shell import environment
@@ -47,7 +47,7 @@ async def may_run_unasked(checks: Sequence[Check], context: RunContext) -> bool:
     return bool(await answer_to(checks_consent(checks, config), config))
 
 
-async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str:
+async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str | Message:
     """Why these checks may not run, or nothing if they may. Outside the sandboxed mode the user is asked once."""
     if named_checks(context):
         return ""
@@ -58,11 +58,11 @@ async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool 
         if context.policy.mode == "sandboxed":
             return ""
         if context.asker.answers == "no":
-            return tr("allow it with --check or --yes")
+            return Message("allow it with --check or --yes")
         question = Confirm(topic="checks", title=consent.title, text=f"{listed(checks)}\n\n{tr(_EXPLAINED)}")
         if await ask(question, [consent], context):
             return ""
-    return tr("/verify allows it")
+    return Message("/verify allows it")
 
 
 def checks_consent(checks: Sequence[Check], config: Config) -> Consent:

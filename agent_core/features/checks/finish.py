@@ -33,7 +33,7 @@ async def finish(
         except asyncio.CancelledError:
             if not may_skip:
                 raise
-            verification.why_not_run = tr("skipped")
+            verification.why_not_run = Message("skipped")
             break
         if not (feedback and fixes and go_on):
             break

@@ -23,7 +23,7 @@ from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.features.checks.weakening import weakened
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.text import local_duration
-from jace.agent_core.text.language import local, tr
+from jace.agent_core.text.language import Message, language, local, speaking, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, named_check
 from jace.agent_core.workspace.project_scripts import ProjectScripts
@@ -49,12 +49,12 @@ class Verification:
     ) -> None:
         """`began_with` are the folder's checks before the turn, or `None` if `checks` hold whatever it has."""
         self.checks = checks
-        self.why_not_run = ""
+        self.why_not_run: str | Message = ""
         self.removal_agreed = False
         """Whether the user wanted the checks and tests that the turn took away to go."""
         self._began_with = began_with
-        self._unallowed: list[CheckRow] = []
-        """The checks that the turn brought in, which nobody has allowed."""
+        self._unallowed: list[tuple[Check, str | Message]] = []
+        """The checks that the turn brought in, which nobody has allowed, each with what would."""
         self._told_of: set[str] = set()
         """The checks of whose removal the model has heard."""
         self._may_exit = False
@@ -82,7 +82,7 @@ class Verification:
         why = await refusal(asked, context) if asked else ""
         if why and added and before and await may_run_unasked(before, context):
             self.checks = [check for check in self.checks if check not in added]
-            self._unallowed = [_not_run(check, why) for check in added]
+            self._unallowed = [(check, why) for check in added]
             why = ""
         self.why_not_run = why
 
@@ -116,8 +116,18 @@ class Verification:
 
     async def report(self) -> ChecksReported:
         now = await self.record.states.take()
-        found, why = await self._weakening(now), tr("the turn took it away")
-        rows = [self._whole_row(check, now) for check in self.checks] + self._unallowed
+        report = self._report(now, await self._weakening(now))
+        if language() == "en":
+            return report
+        with speaking("en"):
+            before = self.record.before if report.weakened else None
+            found = await weakened(before, now, self.record.states, self._may_read) if before else ()
+            return replace(report, english_line=self._report(now, found).line)
+
+    def _report(self, now: FileState, found: tuple[str, ...]) -> ChecksReported:
+        rows = [self._whole_row(check, now) for check in self.checks]
+        rows += [_not_run(check, local(why)) for check, why in self._unallowed]
+        why = tr("the turn took it away")
         rows += [_not_run(check, why, blocks=not (self.why_not_run or self.removal_agreed)) for check in self._gone]
         return ChecksReported(rows=tuple(rows), weakened=found)
 
@@ -311,7 +321,7 @@ class Verification:
             news = tr("{n:,} new", n=new)
         else:
             news = tr("as before this turn, but that may hide new failures") if unsure else tr("as before this turn")
-        note = "; ".join(filter(None, [*(ran.local_counts or ran.counts for _, ran in runs), news]))
+        note = "; ".join(filter(None, [*(local(Message.both(ran.counts, ran.local_counts)) for _, ran in runs), news]))
         if all(ran.empty for _, ran in runs):
             return _not_run(check, note, bool(new))
         row = CheckRow(command=check.command, name=check.name, status="failed", note=note)
@@ -319,7 +329,7 @@ class Verification:
 
     def _row(self, check: Check, now: FileState) -> CheckRow:
         status: CheckStatus = "not_run"
-        note, blocks = self.why_not_run, check.command in self._required
+        note, blocks = local(self.why_not_run), check.command in self._required
         if stopped := self._unfinished.get(check.command):
             status, note, blocks = (
                 "failed" if stopped.started else status,
@@ -330,7 +340,11 @@ class Verification:
             ran, old = result.ran, self._old(check)
             if not ran.passed and old and not old.passed:
                 return self._failed_again(check, now)
-            status, note, blocks = ran.status, ran.local_counts or ran.counts, bool(self._new(check, ran))
+            status, note, blocks = (
+                ran.status,
+                local(Message.both(ran.counts, ran.local_counts)),
+                bool(self._new(check, ran)),
+            )
         elif check.command in self.record.too_slow:
             note = tr("it takes over {time}", time=local_duration(self.record.too_slow[check.command]))
         elif self.record.has_run(check.command):
