@@ -15,7 +15,7 @@ from jace.agent_core.commands.launch import check_settings
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.data import encode
-from jace.agent_core.events.plain_text import Narration, allowing_flags, summary_line
+from jace.agent_core.events.plain_text import Narration, allowing_flags, running_line, summary_line
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.llm.client import preload
 from jace.agent_core.session import Session
@@ -94,7 +94,7 @@ async def _respond(session: Session, config: Config, line: str, schema: str) -> 
 async def _watch(session: Session, output: str, tally: Tally, last_seq: asyncio.Future[int]) -> None:
     """Print the events up to `last_seq`, so that those of closing do not follow the summary."""
     unanswered: dict[str, Approval] = {}
-    narration = Narration(unattended=True)
+    narration, at_terminal = Narration(unattended=True), sys.stderr.isatty()
     async for batch in session.events(None, whole=True):
         for event in batch.events:
             if event.time < tally.started:
@@ -104,7 +104,7 @@ async def _watch(session: Session, output: str, tally: Tally, last_seq: asyncio.
             tally.apply(event)
             if output == "jsonl" and not _say(sys.stdout, encode(event).decode()):
                 await session.cancel()
-            if line := narration.line(event):
+            if line := narration.line(event) or (at_terminal and running_line(event)):
                 _say(sys.stderr, line)
             if isinstance(event, ev.QuestionAsked) and isinstance(event.question, Approval):
                 unanswered[event.question.call_id] = event.question

@@ -41,6 +41,8 @@ class Activity(Widget):
         self._started: float | None = None
         self._phase = _WAITING
         self._calls: dict[tuple[str, str], ev.ToolStarted] = {}
+        self._commands: dict[float, str] = {}
+        """The slow commands, by when they began."""
         self._questions: set[str] = set()
         self._clock: Timer | None = None
 
@@ -51,6 +53,15 @@ class Activity(Widget):
         if self._shown() != before:
             self._wind_clock()
             self.refresh()
+
+    @property
+    def has_commands(self) -> bool:
+        return bool(self._commands)
+
+    def forget_commands(self) -> None:
+        self._commands.clear()
+        self._wind_clock()
+        self.refresh()
 
     def render(self) -> Content:
         return spread(self._doing(), self._beside(), self.size.width)
@@ -68,6 +79,10 @@ class Activity(Widget):
                 self._started, self._phase, self._calls = event.time, _WAITING, {}
             case ev.TurnEnded() | ev.SessionStarted() if event.agent_id == ev.MAIN:
                 self._started, self._calls, self._questions = None, {}, set()
+            case ev.CommandRunning(active=True):
+                self._commands[event.since] = event.line
+            case ev.CommandRunning():
+                self._commands.pop(event.since, None)
             case Compacting():
                 self._phase = marked("Compressing the conversation") if event.active else _WAITING
             case ev.QuestionAsked():
@@ -76,10 +91,10 @@ class Activity(Widget):
                 self._questions.discard(event.id)
 
     def _shown(self) -> tuple[object, ...]:
-        return self._started, self._phase, tuple(self._calls), bool(self._questions)
+        return self._started, self._phase, tuple(self._calls), tuple(self._commands), bool(self._questions)
 
     def _wind_clock(self) -> None:
-        ticking = self._started is not None and not self._questions
+        ticking = (self._started is not None or self._commands) and not self._questions
         if ticking and self._clock is None:
             self._clock = self.set_interval(SPINNER_SECONDS, self.refresh)
         elif not ticking and self._clock is not None:
@@ -89,11 +104,16 @@ class Activity(Widget):
     def _doing(self) -> Content:
         if self._questions:
             return Content.styled(f"? {tr('Waiting for you')}", "bold $warning")
-        if self._started is None:
+        if self._commands:
+            since, line = next(reversed(self._commands.items()))
+            text = tr(_CALLS["Run"], subject=one_line(line, 48))
+        elif self._started is not None:
+            since, call = self._started, next(reversed(self._calls.values()), None)
+            text = _described(call) if call else tr(self._phase)
+        else:
             return Content()
-        now, call = time.time(), next(reversed(self._calls.values()), None)
-        text = _described(call) if call else tr(self._phase)
-        return Content.assemble((f"{spinner_sign(now)} {text}", "$primary"), elapsed(now - self._started))
+        now = time.time()
+        return Content.assemble((f"{spinner_sign(now)} {text}", "$primary"), elapsed(now - since))
 
 
 def _described(call: ev.ToolStarted) -> str:

@@ -6,7 +6,9 @@ import importlib
 import logging
 import pkgutil
 import re
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any, get_type_hints
@@ -17,7 +19,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands import queries
 from jace.agent_core.commands.command import Command, Outcome, first_word
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import CommandRan
+from jace.agent_core.events import CommandRan, CommandRunning
 from jace.agent_core.events.client import CommandInfo, by_topic, half_width
 from jace.agent_core.events.display import Report
 from jace.agent_core.settings.feature_list import feature_modules
@@ -28,6 +30,7 @@ from jace.agent_core.text.language import local, tr
 log = logging.getLogger(__name__)
 
 _USAGE_WIDTH = 20
+_SLOW_SECONDS = 0.7
 
 
 async def show_help(agent: Agent, name: str) -> Outcome:
@@ -144,12 +147,13 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     try:
         await agent.start()
         await load_commands()
-        # A module may know that this name is about to be found, as on a server that is still starting.
-        await asyncio.gather(*(wait(agent, first[1:]) for wait in hooks("wait_for_command")))
-        command = find(agent, first[1:] or "help")
-        if arguments and not command.usage:
-            raise JaceError("/{name} takes no arguments.", name=command.name)
-        outcome = await command.run(agent, arguments)
+        with _announced_if_slow(agent, line):
+            # A module may know that this name is about to be found, as on a server that is still starting.
+            await asyncio.gather(*(wait(agent, first[1:]) for wait in hooks("wait_for_command")))
+            command = find(agent, first[1:] or "help")
+            if arguments and not command.usage:
+                raise JaceError("/{name} takes no arguments.", name=command.name)
+            outcome = await command.run(agent, arguments)
     except (JaceError, OSError) as error:
         outcome = Outcome(Report(text=local(error), failed=True))
     except Exception as error:
@@ -164,6 +168,29 @@ async def run_command(agent: Agent, line: str, can_do: Callable[[str], bool] = l
     if outcome.report and (outcome.failed or not (outcome.action and can_do(outcome.action))):
         agent.emit(CommandRan(line=masked(line.strip()), report=outcome.report))
     return outcome
+
+
+@contextmanager
+def _announced_if_slow(agent: Agent, line: str) -> Iterator[None]:
+    """Tell the front ends of a command that takes long. The wait for an answer is not its work."""
+    since, announced = time.time(), list[CommandRunning]()
+
+    async def announce() -> None:
+        asking = True
+        while asking:
+            asking = bool(agent.runner.asker.open_questions)
+            await asyncio.sleep(_SLOW_SECONDS)
+            asking |= bool(agent.runner.asker.open_questions)
+        announced.append(CommandRunning(line=masked(line.strip()), since=since))
+        agent.emit(announced[0])
+
+    waiting = asyncio.create_task(announce())
+    try:
+        yield
+    finally:
+        waiting.cancel()
+        for event in announced:
+            agent.emit(msgspec.structs.replace(event, active=False))
 
 
 def masked(line: str) -> str:

@@ -99,6 +99,14 @@ class Notice(Event, frozen=True, kw_only=True):
     level: Literal["info", "warning", "error"] = "info"
 
 
+class CommandRunning(Live, frozen=True, kw_only=True):
+    """A command has been at work for a while, or, when not `active`, that command has ended."""
+
+    line: str
+    since: float
+    active: bool = True
+
+
 class CommandRan(Event, frozen=True, kw_only=True):
     """A slash command or a `!` command has run."""
 

@@ -72,6 +72,13 @@ def progress_line(event: ev.Event) -> str:
     return ""
 
 
+def running_line(event: ev.Event) -> str:
+    """A line on a slow command. It is only for a terminal, since whether it comes depends on the machine's speed."""
+    if isinstance(event, ev.CommandRunning) and event.active:
+        return tr("Running {subject}", subject=one_line(event.line, 60)) + " ..."
+    return ""
+
+
 class Narration:
     """Turns a session's events into progress lines, with a plan's progress but not its workers' ordinary steps."""
 

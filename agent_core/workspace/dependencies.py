@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-from jace.agent_core.workspace.walk import GENERATED, HISTORY
+from jace.agent_core.workspace.walk import GENERATED, HISTORY, MOST_DEPTH, folders_below
 
 _DEPTH = 3
 """How far below the top a package of a monorepo is looked for."""
@@ -63,8 +63,9 @@ def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> 
 def copy_ignored(project: Path, copy: Path, wanted: Callable[[str], bool], stop: Event) -> None:
     """Copy the `wanted` files that git ignores, such as generated source and built extensions, but no caches."""
     files, room = _IGNORED_FILES, _IGNORED_BYTES
-    for folder, folders, names in os.walk(project):
-        here = Path(folder)
+    for folder, folders, names in folders_below(project):
+        if len((here := Path(folder)).parts) - len(project.parts) >= MOST_DEPTH:
+            folders.clear()
         folders[:] = [name for name in folders if not (_is_left_out(here / name) or copy.is_relative_to(here / name))]
         for name in set(names) - HISTORY:
             path = (here / name).relative_to(project).as_posix()

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from io import StringIO
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ Change = tuple[int, int, int, int]
 
 _CONTEXT = 3
 _WIDTH = 4000
+_BLOCK = 16_384
 # difflib is at least quadratic, so it gets only gaps this small, and only so many of them.
 _GAP_PAIRS = 40_000
 _ALL_PAIRS = 1_000_000
@@ -28,9 +30,9 @@ class Diff(Struct, frozen=True):
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their ends. Unlike `splitlines`, only a line feed ends one."""
-    *lines, last = text.split("\n")
-    return [line + "\n" for line in lines] + ([last] if last else [])
+    """Lines with their ends. Unlike `splitlines`, only a line feed ends one. Equal lines share their memory."""
+    known: dict[str, str] = {}
+    return [known.setdefault(line, line) for line in StringIO(text, "\n")]
 
 
 def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
@@ -90,10 +92,12 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 def unified(before: str, after: str, characters: int = 200_000) -> Diff:
     """A unified diff without file headers. The counts are true even where the body is cut short."""
-    old, new = split_lines(before), split_lines(after)
+    start, rest = _same_ends(before, after)
+    old, new = (split_lines(text[start : len(text) - rest]) for text in (before, after))
+    skipped = before.count("\n", 0, start)
     found = changes(old, new)
     body = []
-    for line in _hunks(old, new, found):
+    for line in _hunks(old, new, found, skipped):
         shown = line.removesuffix("\n").removesuffix("\r")
         if len(shown) > _WIDTH:
             shown = f"{shown[:_WIDTH]}… [{len(shown) - _WIDTH:,} more characters]"
@@ -105,10 +109,26 @@ def unified(before: str, after: str, characters: int = 200_000) -> Diff:
         if not line.endswith("\n"):
             body.append("\\ No newline at end of file")
     added, removed = sum(d - c for _, _, c, d in found), sum(b - a for a, b, _, _ in found)
-    return Diff("\n".join(body), added, removed, tuple(c + 1 for _, _, c, _ in found))
+    return Diff("\n".join(body), added, removed, tuple(skipped + c + 1 for _, _, c, _ in found))
 
 
-def _hunks(old: list[str], new: list[str], found: list[Change]) -> Iterator[str]:
+def _same_ends(before: str, after: str) -> tuple[int, int]:
+    """How many characters at the start and at the end are whole lines, the same in both and too far off to show."""
+    most, start, rest = min(len(before), len(after)), 0, 0
+    while start + _BLOCK <= most and after.startswith(before[start : start + _BLOCK], start):
+        start += _BLOCK
+    # Within the last equal block, the lines are left to tell where the change begins.
+    most -= start + _BLOCK
+    while rest + _BLOCK <= most and after.endswith(before[-rest - _BLOCK : -rest or None], 0, len(after) - rest):
+        rest += _BLOCK
+    end = len(before) - rest
+    for _ in range(_CONTEXT + 1):
+        start = max(0, before.rfind("\n", 0, start))
+        end = before.find("\n", end) + 1 or len(before)
+    return start + 1 if start else 0, len(before) - end
+
+
+def _hunks(old: list[str], new: list[str], found: list[Change], skipped: int) -> Iterator[str]:
     groups: list[list[Change]] = []
     for change in found:
         if not groups or change[0] - groups[-1][-1][1] > 2 * _CONTEXT:
@@ -117,12 +137,13 @@ def _hunks(old: list[str], new: list[str], found: list[Change]) -> Iterator[str]
     for group in groups:
         lead, trail = min(_CONTEXT, group[0][0]), min(_CONTEXT, len(old) - group[-1][1])
         at, end = group[0][0] - lead, group[-1][1] + trail
-        yield f"@@ -{_span(at, end)} +{_span(group[0][2] - lead, group[-1][3] + trail)} @@\n"
+        was, now = (at, end), (group[0][2] - lead, group[-1][3] + trail)
+        yield f"@@ -{_span(*was, skipped)} +{_span(*now, skipped)} @@\n"
         for a, b, c, d in [*group, (end, end, 0, 0)]:
             for sign, lines in ((" ", old[at:a]), ("-", old[a:b]), ("+", new[c:d])):
                 yield from (sign + line for line in lines)
             at = b
 
 
-def _span(start: int, end: int) -> str:
-    return f"{start + (end > start)},{end - start}"
+def _span(start: int, end: int, skipped: int) -> str:
+    return f"{skipped + start + (end > start)},{end - start}"

@@ -1,4 +1,4 @@
-"""Finds syntax errors: reads `[language, [after, before]]` as JSON and prints each text's `[line, message]` pairs.
+"""Finds syntax errors: for each `[language, after, before]` in a JSON list, prints both texts' `[line, message]` pairs.
 
 It is a program of its own, because a native parser can overflow its stack or run for minutes on odd input.
 """
@@ -117,9 +117,9 @@ def _errors(language: str, text: str) -> Errors:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    language, (after, before) = json.load(sys.stdin)
-    found = _errors(language, after)
-    print(json.dumps([found, _errors(language, before) if found and before.strip() else []]))
+    for language, after, before in json.load(sys.stdin):
+        found = _errors(language, after)
+        print(json.dumps([found, _errors(language, before) if found and before.strip() else []]), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,11 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from jace.agent_core.errors import JaceError
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace.workspace import Workspace
@@ -31,14 +30,18 @@ _SUFFIXES = {
     "yaml": ".yaml .yml",
 }
 _LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_MOST_LINES = 200_000
+"""Python's own parser takes about 1 KB for each line."""
 _JSON_WITH_COMMENTS = regex(
     r".*/([tj]sconfig[^/]*|\.?devcontainer|\.(eslintrc|babelrc|oxlintrc)|deno|turbo|tslint|typedoc|api-extractor|rush"
     r"|pyrightconfig|appsettings[^/]*|launchSettings|language-configuration|\.(vscode|zed|devcontainer)/.+)\.json"
 )
 
 
-class Unchecked(JaceError):
-    """Raised when the parser gave no verdict."""
+class Change(Struct, frozen=True):
+    language: str
+    before: str
+    after: str
 
 
 class Fault(Struct, frozen=True):
@@ -54,28 +57,46 @@ class Fault(Struct, frozen=True):
 
 
 def language_of(path: Path, text: str) -> str | None:
-    """A file's language, or `None` if no parser here would judge it rightly."""
+    """A file's language, or `None` if no parser here would judge it rightly and at a fair cost."""
     language = _LANGUAGES.get(path.suffix.lower())
     if language == "json" and _JSON_WITH_COMMENTS.fullmatch(path.as_posix()):
         return None
     # Helm charts and the like become YAML only once they are rendered.
     if language == "yaml" and re.search(r"(?m)^\s*\{[{%]|\{\{-? *\.", text):
         return None
+    if language != "json" and text.count("\n") > _MOST_LINES:
+        return None
     return language if text.strip() else None
 
 
 async def new_faults(
-    workspace: Workspace, language: str, before: str, after: str, environ: Mapping[str, str], seconds: float
-) -> list[Fault]:
-    """The errors that `after` has and `before` has not. Raises `Unchecked` if the parser crashes or takes too long."""
-    request = await asyncio.to_thread(lambda: json.dumps([language, [legible(after), legible(before)]]).encode())
+    workspace: Workspace, changes: Sequence[Change], environ: Mapping[str, str], seconds: float
+) -> list[list[Fault] | str]:
+    """For each change, the errors that it brought, or else why the parser gave no verdict.
+
+    One process parses them all. Where that crashes or takes over `seconds`, the next goes on from there.
+    """
     # -E and -P keep the project's own `yaml.py` or `json.py` from being imported.
     program = [sys.executable, "-E", "-P", str(Path(__file__).with_name("parse.py"))]
-    finished = await workspace.run(program, environ, stdin=request, seconds=seconds)
-    if finished.code != 0:
-        raise Unchecked(f"it took over {seconds:g} s" if finished.code is None else "the parser failed on this file")
-    found, earlier = json.loads(finished.output)
-    return await asyncio.to_thread(lambda: _added(_faults(earlier, before), _faults(found, after)))
+    verdicts: list[list[Fault] | str] = []
+    while rest := changes[len(verdicts) :]:
+        finished = await workspace.run(program, environ, stdin=await asyncio.to_thread(_request, rest), seconds=seconds)
+        if answers := finished.output.split(b"\n")[:-1]:
+            verdicts += await asyncio.to_thread(list, map(_verdict, rest, answers))
+        else:
+            verdicts.append(
+                f"it took over {seconds:g} s" if finished.code is None else "the parser failed on this file"
+            )
+    return verdicts
+
+
+def _request(changes: Sequence[Change]) -> bytes:
+    return json.dumps([[each.language, legible(each.after), legible(each.before)] for each in changes]).encode()
+
+
+def _verdict(change: Change, answer: bytes) -> list[Fault]:
+    found, earlier = json.loads(answer)
+    return _added(_faults(earlier, change.before), _faults(found, change.after))
 
 
 def _faults(errors: list[tuple[int, str]], text: str) -> list[Fault]:

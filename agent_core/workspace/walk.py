@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, reduce
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from threading import Event
 
@@ -23,6 +24,8 @@ Rules = tuple[tuple[int, IgnoreRules], ...]
 
 HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
+MOST_DEPTH = 100
+"""Files are written and saved for undo only this many folders down. Both look at each folder on the way."""
 _SEARCH_SECONDS = 1.0
 _SUGGESTED = 3
 _JUDGED = 200
@@ -56,6 +59,29 @@ def walk(root: Path, start: Path, stop: Event, enter: Callable[[str], bool] = la
                 yield parts[len(base) :]
         else:
             stack.pop()
+
+
+def folders_below(top: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, which before Python 3.12 fails some 1,000 folders down."""
+    waiting = [str(top)]
+    while waiting:
+        for parent, folders, files in islice(os.walk(waiting.pop()), 1):
+            yield parent, folders, files
+            waiting += filterfalse(os.path.islink, (f"{parent}{os.sep}{name}" for name in reversed(folders)))
+
+
+def paths_below(top: Path) -> Iterator[Path]:
+    """All that a folder holds, ignored or not."""
+    return (Path(parent, name) for parent, folders, files in folders_below(top) for name in (*folders, *files))
+
+
+def remove_folder(top: Path) -> None:
+    """Delete as much of a folder as can be, however deep it is."""
+    try:
+        shutil.rmtree(top, ignore_errors=True)
+    except RecursionError:
+        for folder, _, _ in reversed(list(folders_below(top))):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def by_folder(paths: Iterable[str]) -> list[str]:

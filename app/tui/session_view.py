@@ -315,6 +315,7 @@ class SessionView(Vertical):
         state, self.lost = self.link.state, True
         self.link.state = replace(state, busy=False, commands=0, questions=(), inbox=())
         ending: list[Event] = [InboxChanged(waiting=())]
+        self.activity.forget_commands()
         if state.busy:
             ending.append(
                 TurnEnded(summary=Summary(status="failed", reason=tr("The turn was cut off.")), time=time.time())

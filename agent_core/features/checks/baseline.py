@@ -18,7 +18,7 @@ from jace.agent_core.text.language import marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.dependencies import copy_ignored, lend_dependencies
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.walk import stop_on_exit
+from jace.agent_core.workspace.walk import remove_folder, stop_on_exit
 
 
 @asynccontextmanager
@@ -38,7 +38,7 @@ async def as_it_was(
         yield replace(there, emit=lambda event: there.emit(_as_background(event)))
     finally:
         await runner.leave(copy)
-        await asyncio.to_thread(shutil.rmtree, top, ignore_errors=True)
+        await asyncio.to_thread(remove_folder, top)
 
 
 def _as_background(event: ev.Event) -> ev.Event:

@@ -21,27 +21,22 @@ from jace.agent_core.workspace.diffs import Diff, unified
 from jace.agent_core.workspace.encoding import decode
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.syntax import Unchecked, language_of, new_faults
+from jace.agent_core.workspace.syntax import Change, Fault, language_of, new_faults
 
 _LISTED = 10
 _NOTE_CHARACTERS = 4000
 _ALL_QUOTES_CHARACTERS = 12_000
-_PARSERS_AT_ONCE = 4
 
 
 class Diagnostics(Feature):
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
         if not isinstance(result, Written):
             return result
-        checks, places = [_Check(plan, context) for plan in result.plans], asyncio.Semaphore(_PARSERS_AT_ONCE)
-
-        async def parse(check: _Check) -> None:
-            async with places:
-                await check.parse()
-
+        checks = [_Check(plan, context) for plan in result.plans]
         for check in checks:
             await check.format()
-        await asyncio.gather(*map(parse, checks))
+        if context.config.settings.tools.syntax_check:
+            await _parse(checks, context)
         for check in checks:
             await check.run(marked("linter"), context.config.settings.tools.linters)
         plans = tuple(check.plan for check in checks)
@@ -54,6 +49,17 @@ class Diagnostics(Feature):
                 context.workspace.remember(seen[plan.path], plan.after)
         text = "\n".join([result.text, *_notes(checks, context)])
         return replace(result, text=text, display=display, seen=seen, plans=plans)
+
+
+async def _parse(checks: list["_Check"], context: RunContext) -> None:
+    changes = await asyncio.to_thread(lambda: {check: change for check in checks if (change := check.change())})
+    environ, seconds = environment(context.config), context.config.settings.tools.syntax_timeout
+    try:
+        verdicts = await new_faults(context.workspace, list(changes.values()), environ, seconds)
+    except OSError as error:
+        verdicts = [str(error)] * len(changes)
+    for (check, change), verdict in zip(changes.items(), verdicts, strict=True):
+        check.parsed(change.language, verdict)
 
 
 def _with_badges(display: Display, badges: Iterable[Message]) -> Display:
@@ -113,20 +119,15 @@ class _Check:
         self.plan = replace(self.plan, after=now, display=_with_badges(display, self.badges))
         self._note("The formatter then changed the file.", formatting.body, Message("formatted"))
 
-    async def parse(self) -> None:
-        context, settings = self._context, self._context.config.settings.tools
-        if not settings.syntax_check:
-            return
-        before, after = await asyncio.to_thread(lambda: (self._text(self.plan.before), self._text(self.plan.after)))
-        if not (language := await asyncio.to_thread(language_of, self._path, after)):
-            return
-        try:
-            environ = environment(context.config)
-            faults = await new_faults(context.workspace, language, before, after, environ, settings.syntax_timeout)
-        except (Unchecked, OSError) as error:
-            self._note(f"The file was not parsed: {error}.")
-            return
-        if faults:
+    def change(self) -> Change | None:
+        """What there is to parse."""
+        language = language_of(self._path, after := self._text(self.plan.after))
+        return Change(language, self._text(self.plan.before), after) if language else None
+
+    def parsed(self, language: str, faults: list[Fault] | str) -> None:
+        if isinstance(faults, str):
+            self._note(f"The file was not parsed: {faults}.")
+        elif faults:
             self.plan = replace(self.plan, broken=True)
             rows = [
                 f"{self._name}:{fault.line}: {one_line(fault.message)}\n    {one_line(fault.source, 160)}"

@@ -20,7 +20,7 @@ from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.files import native_path
 from jace.agent_core.workspace.git import Entry, Repository
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.walk import walk
+from jace.agent_core.workspace.walk import paths_below, walk
 from jace.agent_core.workspace.workspace import Workspace
 
 _STAGING = ("add", "stage", "commit")
@@ -102,7 +102,7 @@ async def _leaks(command: Command, words: list[str], place: Path, context: RunCo
         return [path for path in paths if is_named(path) and file_leaks(base / path, context.secrets)]
 
     def ignored_too() -> list[str]:
-        files = (path for name in named for path in (base / name, *(base / name).rglob("*")))
+        files = (path for name in named for path in (base / name, *paths_below(base / name)))
         return untracked([os.path.relpath(path, base) for path in files if ".git" not in path.parts])
 
     if top is None:  # The line itself runs `git init`.

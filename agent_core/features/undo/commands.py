@@ -36,6 +36,7 @@ _REWIND_USAGE = f"[N] [{'|'.join(_PARTS)}]"
 _MOST_NAMED = 30
 _DIFF_USAGE = "[session|turn|N|PATH]"
 _MOST_TURNS = 10
+_MOST_WITH_CALLERS = 20
 
 
 def read_flags(text: str) -> tuple[list[str], Options]:
@@ -276,12 +277,16 @@ async def diff(agent: Agent, text: str) -> Outcome:
     )
     # The panel asks the graph once it is open, so as not to wait for a first build.
     opens_panel = agent.attended and agent.config.settings.ui.front_end == "full"
-    impacts = {} if opens_panel else await callers_and_tests(agent, shown)
-    notes = [
-        tr("Callers and tests for {file}:\n{impact}", file=file, impact=impact) for file, impact in impacts.items()
-    ]
+    notes = [] if opens_panel else await _impact_notes(agent, shown)
     report = Report(title=title, text="\n".join([*map(patch, shown), *notes, *unsaved]))
     return Outcome(report, action="review", data=replace(review, path=path))
+
+
+async def _impact_notes(agent: Agent, shown: list[Display]) -> list[str]:
+    if len(shown) > _MOST_WITH_CALLERS:
+        return [tr("/diff PATH also shows one file's callers and tests.")]
+    impacts = await callers_and_tests(agent, shown)
+    return [tr("Callers and tests for {file}:\n{impact}", file=file, impact=impact) for file, impact in impacts.items()]
 
 
 def patch(shown: Display) -> str:

@@ -18,13 +18,14 @@ from jace.agent_core.events.changes import Version
 from jace.agent_core.text.language import marked
 from jace.agent_core.workspace.files import name_in
 from jace.agent_core.workspace.globs import IgnoreRules
-from jace.agent_core.workspace.walk import GENERATED, HISTORY, Parts, Rules, is_ignored, with_rules
+from jace.agent_core.workspace.walk import GENERATED, HISTORY, MOST_DEPTH, Parts, Rules, is_ignored, with_rules
 
 REPOSITORY = marked("a repository's own files are not saved")
 IGNORED = marked("it is ignored, so snapshots leave it out")
 EXCLUDED = marked("snapshots.exclude leaves it out")
 SPECIAL = marked("it is not a regular file")
 OUTSIDE = marked("it is outside the project")
+TOO_DEEP = marked("it is over 100 folders deep")
 _MOST_STAMPED = 100
 _STAMPED = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _GENERATED = ((0, IgnoreRules("/\n".join(GENERATED) + "/")),)
@@ -183,6 +184,8 @@ class Scanner:
             return REPOSITORY
         if self._exclude.ignores(parts, folder):
             return EXCLUDED
+        if folder and len(parts) > MOST_DEPTH:
+            return TOO_DEEP
         return IGNORED if is_ignored(rules, parts, folder) else ""
 
 

@@ -27,7 +27,7 @@ from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.dependencies import copy_ignored, is_installed, lend_dependencies
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.walk import stop_on_exit
+from jace.agent_core.workspace.walk import paths_below, remove_folder, stop_on_exit
 from jace.agent_core.workspace.workspace import Workspace
 
 _REBUILT = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".venv", "node_modules"}
@@ -228,7 +228,7 @@ class Worktrees(Struct, frozen=True):
 
     async def discard(self, name: str) -> None:
         """Delete a worktree with its branch and all its work, also one that a kill has left half made."""
-        await asyncio.to_thread(shutil.rmtree, self.folder / name, ignore_errors=True)
+        await asyncio.to_thread(remove_folder, self.folder / name)
         await self.main.git("worktree", "remove", "--force", "--force", str(self.folder / name), fine=(0, 128))
         await self._forget(name)
         for stem in ("jace/", "jace-"):
@@ -301,7 +301,7 @@ def _is_lent(top: Path, path: str) -> bool:
     """Whether an ignored file or folder holds only what `lend` put there: links, or files older than the worktree."""
     if any(is_installed(top / folder) for folder in (Path(path), *Path(path).parents[:-1])):
         return True
-    files = [each for each in (top / path, *(top / path).rglob("*")) if each.is_symlink() or not each.is_dir()]
+    files = [each for each in (top / path, *paths_below(top / path)) if each.is_symlink() or not each.is_dir()]
     return all(_is_older(file, top) for file in files if _REBUILT.isdisjoint(file.relative_to(top).parts))
 
 

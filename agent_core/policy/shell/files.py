@@ -24,6 +24,7 @@ from jace.agent_core.text.language import Message, marked
 from jace.agent_core.workspace.files import is_bashs_own, may_be_inside, native_path
 from jace.agent_core.workspace.git import GitSettings, git_output
 from jace.agent_core.workspace.search import find_ripgrep
+from jace.agent_core.workspace.walk import folders_below
 
 # Past these sizes it is quicker to ask than to go on looking.
 _MAX_MATCHES = 1_000
@@ -368,7 +369,7 @@ def _wanted_names(command: Command) -> list[str]:
 
 
 def _below(folder: Path, skipped: list[str]) -> Iterator[tuple[str, ...]]:
-    for parent, folders, files in os.walk(folder):
+    for parent, folders, files in folders_below(folder):
         folders[:] = [name for name in folders if not any(fnmatchcase(name, pattern) for pattern in skipped)]
         above = Path(parent).relative_to(folder).parts
         links = [name for name in folders if Path(parent, name).is_symlink()]

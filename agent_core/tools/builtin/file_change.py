@@ -32,6 +32,7 @@ from jace.agent_core.workspace.encoding import (
     named,
     remember,
 )
+from jace.agent_core.workspace.walk import MOST_DEPTH
 
 _NAMED = 3
 _MOST_WITH_LINES = 12
@@ -81,6 +82,13 @@ class FileChange(Tool[A]):
 
     async def _confirmed_plan(self, arguments: A, context: RunContext) -> list[Plan]:
         """The plans, once the user has been asked about each encoding that they depend on."""
+        for path in self.action(arguments).paths:
+            if context.workspace.locate(path)[1].count("/") > MOST_DEPTH:
+                raise ToolError(
+                    "Nothing was written, because {name} is over {most} folders deep. Use a command there.",
+                    name=Path(path).name,
+                    most=MOST_DEPTH,
+                )
         asked = set[str]()
         while True:
             try:

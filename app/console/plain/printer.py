@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from jace.agent_core import events as ev
-from jace.agent_core.events.plain_text import Narration, report_text, summary_line
+from jace.agent_core.events.plain_text import Narration, report_text, running_line, summary_line
 from jace.agent_core.text import printable
 from jace.agent_core.text.language import plural, tr
 
@@ -18,7 +18,7 @@ class Printer:
         """How many of the last lines of a command's output to show."""
         self._read_blob = read_blob
         self._reader_gone = reader_gone
-        self._narration = Narration()
+        self._narration, self._at_terminal = Narration(), sys.stdout.isatty()
         self._mid_line = self._thinking = False
         self._streamed = self._held = ""
 
@@ -47,7 +47,7 @@ class Printer:
         )
         if said.strip() not in ("", self.sent.strip()):
             self.line(f"> {said}")
-        if line := self._narration.line(event):
+        if line := self._narration.line(event) or (self._at_terminal and running_line(event)):
             self.line(line)
         if event.agent_id != ev.MAIN:
             return

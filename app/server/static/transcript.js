@@ -17,6 +17,7 @@ export class Transcript {
   #thinking;
   #answer;
   #compacting;
+  #running = new Map();
   #showEarlier;
 
   constructor(showEarlier) {
@@ -34,6 +35,11 @@ export class Transcript {
 
   notice({ text, level }) {
     this.#add(note(text, level));
+  }
+
+  command_running({ line, since, active }) {
+    this.#running.get(since)?.remove();
+    if (active) this.#running.set(since, this.#add(note(tr("Running {subject}", { subject: line }))));
   }
 
   command_ran(event) {

@@ -64,6 +64,13 @@ async def test_nesting_that_breaks_a_parser_harms_neither_the_write_nor_jace(han
     assert (project / name).read_text() == text
 
 
+async def test_a_file_that_breaks_the_parser_does_not_keep_the_others_from_being_parsed(hands):
+    texts = {"a.py": "a = (", "b.json": "[" * 5000, "c.py": "c = (", "d.py": "d = 1"}
+    done = await hands.edit_file(edits=[{"path": path, "old_string": "", "new_string": texts[path]} for path in texts])
+    assert "a.py:1:" in done.text and "c.py:1:" in done.text and "d.py:" not in done.text
+    assert "b.json: The file was not parsed: the parser failed" in done.text
+
+
 async def test_a_slow_parse_is_given_up(make_agent, server):
     hands = Hands(await make_agent({"tools.syntax_timeout": 0.001}, answers="yes"), server)
     assert "not parsed: it took over" in (await hands.write_file(path="a.py", content="a = (")).text
