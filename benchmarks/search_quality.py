@@ -44,6 +44,10 @@ def ndcg(root: Path, found: list[str], answers: set[Path]) -> float:
     return sum(1 / math.log2(rank + 2) for rank in ranks) / sum(1 / math.log2(rank + 2) for rank in range(len(answers)))
 
 
+def with_interval(scores: list[float]) -> str:
+    return f"{mean(scores):.3f} ± {1.96 * stdev(scores) / math.sqrt(len(scores)):.3f} (95%)"
+
+
 async def by_jace(root: Path, queries: list[str], model: str) -> list[list[str]]:
     client = SearchClient()
     with tempfile.TemporaryDirectory() as home:
@@ -82,10 +86,10 @@ def main() -> None:
             totals.setdefault(tool, []).extend(scores)
             print(f"{name:<12}{tool:<8}{mean(scores):.3f}", flush=True)
     for tool, scores in totals.items():
-        print(f"{'all':<12}{tool:<8}{mean(scores):.3f} over {len(scores)} queries")
+        print(f"{'all':<12}{tool:<8}{with_interval(scores)} over {len(scores)} queries")
     if options.semble:
         gains = [ours - theirs for ours, theirs in zip(*totals.values(), strict=True)]
-        print(f"difference {mean(gains):+.3f} ± {1.96 * stdev(gains) / math.sqrt(len(gains)):.3f} (95%)")
+        print(f"difference {with_interval(gains)}")
 
 
 if __name__ == "__main__":

@@ -31,12 +31,24 @@ def spread(seconds: list[float]) -> str:
     return f"median {median(seconds) * 1000:.0f} ms, slowest {max(seconds) * 1000:.0f} ms"
 
 
+async def first_answer(project: Project) -> None:
+    client = SearchClient()
+    seconds = await timed(client.search(project, QUERIES[0], 10, wait=False))
+    await client.close()
+    shutil.rmtree(project.folder)
+    print(f"first answer, with no index: {seconds:.1f} s ({cpu_seconds():.1f} s of CPU)")
+
+
+def cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 async def build(project: Project) -> None:
-    search, graph = SearchClient(), GraphClient()
+    search, graph, before = SearchClient(), GraphClient(), cpu_seconds()
     seconds = await timed(asyncio.gather(search.index(project, lambda _: None, wait=False), graph.build(project)))
     await asyncio.gather(search.close(), graph.close())
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"text index and graph, from a cold start: {seconds:.1f} s ({used.ru_utime + used.ru_stime:.1f} s of CPU)")
+    print(f"text index and graph, from a cold start: {seconds:.1f} s ({cpu_seconds() - before:.1f} s of CPU)")
 
 
 async def use(project: Project) -> None:
@@ -67,6 +79,7 @@ def main() -> None:
         for copy in range(options.copies):
             shutil.copytree(options.folder, root / f"copy{copy}" / options.folder.name)
         environ = {**os.environ, "JACE_HOME": f"{temporary}/home", "EMBEDDING_PROVIDER": "off"}
+        asyncio.run(first_answer(Project(load(Origin(root, environ)), root)))
         asyncio.run(build(Project(load(Origin(root, environ)), root)))
         if options.model:
             environ |= {"EMBEDDING_PROVIDER": "local", "EMBEDDING_MODEL": options.model}

@@ -14,6 +14,7 @@ WORD = re.compile(rf"[{_CJK}]+|[^\W{_CJK}]+")
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 """The same for text that is all ASCII, and far quicker."""
 is_cjk = re.compile(rf"[{_CJK}]").match
+is_chinese = re.compile("[\u3400-\u9fff]+").fullmatch
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jace.agent_core.features.code_index.search.corpus import WHOLE, Corpus, Field, Numbers, Scores
 from jace.agent_core.text.query import Query, QueryTerm
-from jace.agent_core.text.terms import is_cjk, name_term, term
+from jace.agent_core.text.terms import is_chinese, name_term, term
 from jace.agent_core.workspace.roles import Role, roles_asked_for
 
 _CANDIDATES = 1000
@@ -32,7 +32,7 @@ class Weights:
     # The same in a path, where words are few and well chosen.
     like_in_path: float = 0.7
     english_in_path: float = 1.0
-    # What a pair of CJK characters counts for if it is no word of the query, as where two words meet.
+    # What a pair of Chinese characters counts for if it is no word of the query, as where two words meet.
     not_a_word: float = 0.1
     # BM25's k1 and b, for chunks and for files, and a power that flattens its rarity.
     saturation: float = 1.5
@@ -108,7 +108,7 @@ def word_scores(corpus: Corpus, query: Query, weights: Weights = WEIGHTS) -> Sco
         in_path = found.by_file({Field.FILE: weights.file, Field.FOLDER: weights.folder})
         having = np.minimum(in_file + in_path, 1).sum()
         rarity = np.log(1 + (files - having + 0.5) / (having + 0.5)) ** weights.rarity
-        share = weights.not_a_word if is_cjk(idea.spelling) and not idea.english else 1
+        share = weights.not_a_word if is_chinese(idea.spelling) and not idea.english else 1
         rarity *= weights.compound if idea.compound else share
         if not idea.compound:
             # A word that no file has counts too, so that vectors weigh more where words fail.
@@ -121,7 +121,7 @@ def word_scores(corpus: Corpus, query: Query, weights: Weights = WEIGHTS) -> Sco
         by_file += rarity * weights.whole_file * _saturated(in_file / file_lengths + in_path, weights.file_saturation)
         if not idea.compound:
             # English names its subject early, and Chinese does not.
-            by_path += share * _path_lift(corpus, found, 0 if is_cjk(idea.spelling) else 1 / (1 + place), weights)
+            by_path += share * _path_lift(corpus, found, 0 if is_chinese(idea.spelling) else 1 / (1 + place), weights)
     scores: Scores = (by_chunk + by_file[file_of] * (by_chunk > 0)) / (possible or 1)
     return scores * np.exp(np.minimum(by_path, _MOST_BY_PATH))[file_of]
 
