@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
@@ -24,6 +24,7 @@ from jace.agent_core.tools.registry import Registry
 _SHELL = "execute_command"
 _WEB = ("web_search", "web_fetch")
 Outcome = Literal["done", "failed", "waiting"]
+A = TypeVar("A", bound=Arguments)
 
 _ASK = "It is not clear whether your task is done, and it counts as failed until you say. Call submit_result now."
 _NOT_RECORDED = "Your result was not recorded, since another call of that reply failed. See to that, then submit again."
@@ -63,6 +64,29 @@ class ReadOnly(Hook):
         else:
             reads = call.action.effect == "read" or call.tool.name in _WEB
         return None if reads else Message("Refused: you may only read, and this call could do more.")
+
+
+class SubmitVerdict(Tool[A], Hook):
+    """The tool that ends a review. A reviewer that stops without calling it is asked once more."""
+
+    effect = "read"
+    waits = True
+    reminder: str
+
+    def __init__(self) -> None:
+        self.verdict: A | None = None
+        self._reminded = False
+
+    async def run(self, arguments: A, context: RunContext) -> ToolResult:
+        self.verdict = arguments
+        return ToolResult("Your verdict is recorded.", ends_run=True)
+
+    async def at_stop(self, run: Run) -> bool:
+        if self._reminded:
+            return False
+        self._reminded = True
+        run.context.emit(Reminder(topic="review", text=self.reminder))
+        return True
 
 
 class Result(Arguments):

@@ -2,19 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from jace.agent_core.text import count
+from jace.agent_core.workspace.failures import Block, Failure, failure_of, read_blocks, without_numbers
 from jace.agent_core.workspace.output_lines import (
     BANNER,
-    DURATION,
     ERROR_WORD,
-    MARK,
-    PLACE,
     SOME_FAILED,
     WARNING_WORD,
     Line,
@@ -29,24 +26,7 @@ _MESSAGE_LINES, _BRIEF_LINES, _FRAMES, _ASIDES, _NAMES = 40, 9, 8, 20, 30
 _UNUSUAL_TIMES, _UNUSUAL_ROWS = 3, 10
 _MANY = 15
 """How many passed tests, or complaints, make the output of a command that succeeded count as a report."""
-_INCIDENTAL = re.compile(r"0x[0-9a-f]{6,}|^thread '.*?'(?: \(\d+\))?")
-"""Matches what differs between runs: addresses and the names of threads."""
-_LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
-
-
-class Failure(Struct, frozen=True):
-    """One message, with every test and place that gave it."""
-
-    message: str
-    places: tuple[str, ...]
-    """The places, each as `path:line`."""
-    names: tuple[str, ...]
-    """The names of the tests. A compiler's errors have none."""
-    times: int
-    warning: bool
-    source: tuple[str, ...] = ()
-    """The lines of source that it points at."""
 
 
 class Digest(Struct, frozen=True):
@@ -74,177 +54,24 @@ def digest(
             return None
         rows = [f"[{passed:,} lines of passed tests or progress]", *_folded(kept, str)]
         return Digest("\n".join(_ends(rows, room)))
-    blocks = _without_restated(list(_blocks(lines)))
-    groups: dict[str, list[_Block]] = {}
+    blocks = read_blocks(lines)
+    groups: dict[str, list[Block]] = {}
     for block in blocks:
         if block.fails:
             groups.setdefault(block.message or block.name, []).append(block)
     if groups:
-        chosen = [group for group in groups.values() if wanted and wanted(_failure(group))]
+        chosen = [group for group in groups.values() if wanted and wanted(failure_of(group))]
         text = _layout(blocks, chosen or list(groups.values()), room)
     else:
         kept = [line.text for line in lines if line.kind != "passed"]
         text = "\n".join(_ends(_folded(kept, str), room)).strip("\n")
-    return Digest(text, tuple(map(_failure, groups.values()))) if text else None
+    return Digest(text, tuple(map(failure_of, groups.values()))) if text else None
 
 
-class _Block(Struct, eq=False, dict=True):
-    """The lines of one failure, or a stretch between failures."""
-
-    lines: list[Line] = field(default_factory=list)
-    opened_by_error: bool = False
-
-    @property
-    def titled(self) -> bool:
-        return self.lines[0].kind == "title"
-
-    @property
-    def opened(self) -> bool:
-        return self.opened_by_error or self.lines[0].kind in ("title", "diagnostic")
-
-    @cached_property
-    def _title(self) -> tuple[str, str]:
-        """The name, and the message where the title has one."""
-        text = self.lines[0].text if self.titled else ""
-        if banner := BANNER.match(text):
-            return banner[1].removesuffix(" stdout"), ""
-        name, _, message = MARK.sub("", text).partition(" - ") if len(self.lines) == 1 else (MARK.sub("", text), "", "")
-        return DURATION.sub("", name).strip(" :"), message
-
-    @property
-    def name(self) -> str:
-        return self._title[0]
-
-    @cached_property
-    def places(self) -> list[str]:
-        return list(dict.fromkeys(line.place for line in self.lines if line.place and line.kind != "aside"))
-
-    @cached_property
-    def message(self) -> str:
-        """What it says, without what differs between failures of one cause."""
-        said = [self._title[1], *(line.text for line in self.lines if line.kind in ("diagnostic", "text"))]
-        # The cause of a bare `assert code == 0` is often in what the test printed.
-        printed = [line.text for line in self.lines if line.kind == "aside" and ERROR_WORD.search(line.text)]
-        said += [_without_numbers(text) for text in printed[-1:] if not re.match(r"\w+ = ", text)]
-        rows = (PLACE.sub("", _INCIDENTAL.sub("", row)).removeprefix("E ").strip(" :|") for row in said)
-        return "\n".join(row.lstrip() for row in rows if row)
-
-    @cached_property
-    def fails(self) -> bool:
-        if self.titled and BANNER.match(self.lines[0].text):
-            return bool(self.places or ERROR_WORD.search(self.message))
-        return self.opened
-
-    @cached_property
-    def warning(self) -> bool:
-        head = self.lines[0].text
-        found, error = WARNING_WORD.search(head), ERROR_WORD.search(PLACE.sub(lambda place: " " * len(place[0]), head))
-        return (
-            not (self.titled and not head.startswith("="))
-            and found is not None
-            and (error is None or found.start() < error.start())
-        )
-
-
-def _blocks(lines: list[Line]) -> Iterator[_Block]:
-    block, printed, gap = _Block(), False, False
-    for line in lines:
-        if line.kind == "source" and block.lines and not block.opened:
-            line = Line(line.text, "text")
-        if line.kind in ("noise", "source", "library"):
-            gap |= not line.text
-            continue
-        banner = line.kind == "title" and BANNER.match(line.text)
-        if banner:
-            printed = "Captured" in line.text and bool(block.lines) and block.lines[0].text.startswith("_")
-        printed &= line.kind != "totals"
-        if printed:
-            block.lines.append(Line(f"{banner[1]}:" if banner else line.text, "aside"))
-            continue
-        first = block.lines[0] if block.lines else line
-        error = line.kind == "text" and _opens_error(line, block, gap)
-        # A verdict after a name ends the matter, unless something is indented below it.
-        closed = first.kind == "totals" or (block.lines and _is_verdict(first) and not line.text[:1].isspace())
-        if (
-            error
-            or closed
-            or _LIST_HEADING.match(line.text)
-            or line.kind in ("title", "diagnostic", "passed", "totals")
-        ):
-            if block.lines:
-                yield block
-            block = _Block(opened_by_error=error)
-        if line.kind != "passed":
-            block.lines.append(line)
-        gap = False
-    if block.lines:
-        yield block
-
-
-def _is_verdict(line: Line) -> bool:
-    return line.kind == "title" and (mark := MARK.search(line.text)) is not None and mark.start() > 0
-
-
-def _opens_error(line: Line, block: _Block, gap: bool) -> bool:
-    """Whether a line of no known shape begins a failure."""
-    first = block.lines[0] if block.lines else None
-    section = first and first.text.startswith("=")
-    if (first and first.kind == "title" and not section) or re.fullmatch(r"\w+:", line.text):
-        return False
-    if first and (block.opened_by_error or first.kind == "diagnostic"):
-        deeper = len(line.text) - len(line.text.lstrip()) > len(first.text) - len(first.text.lstrip())
-        ends_traceback = first.text.startswith("Traceback") and block.lines[-1].kind != "text"
-        if (deeper and not gap) or ends_traceback or re.search(r"\b(?:note|help):|^Caused by", line.text):
-            return False
-    return bool(line.place or ERROR_WORD.search(line.text) or WARNING_WORD.search(line.text))
-
-
-def _without_restated(blocks: list[_Block]) -> list[_Block]:
-    """Drop the lines that only name a test whose failure is told elsewhere."""
-
-    def ends(name: str) -> list[tuple[str, ...]]:
-        words = re.findall(r"\w+", name)[-30:]
-        return [tuple(words[at:]) for at in range(len(words))]
-
-    detailed = [block for block in blocks if block.titled and block.fails and block.places]
-    told = [ends(re.sub(r"^ERROR at \w+ of ", "", block.name)) for block in detailed]
-    descriptions = {block.message.partition("\n")[0] for block in detailed}
-    descriptions |= {f"{block.name} {block.message}".partition("\n")[0] for block in detailed}
-    names, endings = {each[0] for each in told if each}, {end for each in told for end in each}
-
-    def restates(name: str) -> bool:
-        return bool(own := ends(name)) and (own[0] in endings or name in descriptions or not names.isdisjoint(own))
-
-    kept = []
-    for block in blocks:
-        if not block.fails:
-            block.lines = [line for line in block.lines if line.kind != "text" or not _only_names(line, names)]
-            if len(block.lines) == 1 and (block.titled or _LIST_HEADING.match(block.lines[0].text)):
-                continue
-        elif block.titled and not block.places and restates(block.name):
-            rest = [line for line in block.lines[1:] if not _only_names(line, names)]
-            block = _Block(rest)
-        if block.lines:
-            kept.append(block)
-    return kept
-
-
-def _only_names(line: Line, names: set[tuple[str, ...]]) -> bool:
-    return tuple(re.findall(r"\w+", line.text)) in names
-
-
-def _failure(group: list[_Block]) -> Failure:
-    places = dict.fromkeys(place for block in group for place in block.places)
-    names = dict.fromkeys(block.name for block in group if block.name)
-    first = group[0]
-    source = tuple(line.text.strip() for line in first.lines if line.kind == "pointed")
-    return Failure(first.message or first.name, tuple(places), tuple(names), len(group), first.warning, source)
-
-
-def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
+def _layout(blocks: list[Block], groups: list[list[Block]], room: int) -> str:
     """Lay the blocks out in their order. Totals get room first, then errors, then warnings, then the rest."""
     totals = [block for block in blocks if block.lines[0].kind == "totals"]
-    texts: dict[_Block, str] = {}
+    texts: dict[Block, str] = {}
     left = room - 80
     for block in reversed(totals):
         if room - left + len(text := _tidied(block.lines[0])) < room // 4:
@@ -258,7 +85,7 @@ def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
 
     others = [block for block in blocks if not block.fails and block.lines[0].kind != "totals"]
     left = min(left, _OTHER) if groups else left
-    rows = {block: _folded([_tidied(line) for line in block.lines], _without_numbers) for block in others}
+    rows = {block: _folded([_tidied(line) for line in block.lines], without_numbers) for block in others}
     # The last words are the likeliest to matter, then the first.
     said: set[str] = set()
     for number, block in enumerate([*others[-1:], *others[:-1]]):
@@ -272,7 +99,7 @@ def _layout(blocks: list[_Block], groups: list[list[_Block]], room: int) -> str:
     return "\n".join(parts)
 
 
-def _failure_texts(groups: list[list[_Block]], room: int) -> list[str]:
+def _failure_texts(groups: list[list[Block]], room: int) -> list[str]:
     """The failures as text: as many as fit in one line each; of those, as many as fit in brief, and then in full."""
     texts: list[str] = []
     used = 0
@@ -297,7 +124,7 @@ def _failure_texts(groups: list[list[_Block]], room: int) -> list[str]:
     return texts
 
 
-def _one_line(group: list[_Block]) -> str:
+def _one_line(group: list[Block]) -> str:
     block = group[0]
     rows = block.message.split("\n")
     gist = next((row for row in rows if ERROR_WORD.search(row) and not row.startswith("Traceback")), rows[0])
@@ -306,7 +133,7 @@ def _one_line(group: list[_Block]) -> str:
     return " ".join([text, *_same(group, 0)])
 
 
-def _detail(block: _Block, most: int) -> list[str]:
+def _detail(block: Block, most: int) -> list[str]:
     lines = block.lines
     frames = [at for at, line in enumerate(lines) if line.kind == "frame"]
     firsts = list({lines[at].place: at for at in reversed(frames)}.values())[::-1]
@@ -350,7 +177,7 @@ def _unchanged(lines: list[Line]) -> set[int]:
     return found if len(found) > 10 else set()
 
 
-def _same(group: list[_Block], most: int) -> list[str]:
+def _same(group: list[Block], most: int) -> list[str]:
     """List the other failures with this message. One that fails elsewhere than the first shows its source too."""
     first, *others = group
     if not others:
@@ -385,10 +212,6 @@ def _tidied(line: Line) -> str:
     if line.kind in ("frame", "pointed"):
         return " " + re.sub(r"^([>\d |]*?) {2,}", r"\1 ", line.text.strip())
     return line.text
-
-
-def _without_numbers(row: str) -> str:
-    return re.sub(r"\d+", "0", row)
 
 
 def _folded(rows: Iterable[str], likeness: Callable[[str], str]) -> list[str]:

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from jace.agent_core.engine.children import ReadOnly, limits_for, read_only_tools
-from jace.agent_core.engine.run import Hook, Run
+from jace.agent_core.engine.children import ReadOnly, SubmitVerdict, limits_for, read_only_tools
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.errors import ToolError
-from jace.agent_core.events import Reminder
 from jace.agent_core.events.attempts import Round, TieBroken
 from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.display import Display
@@ -15,13 +13,12 @@ from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, local, marked, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import Arguments, RunContext
 from jace.agent_core.tools.registry import Registry
 
 _STEPS = 20
 _DIFF_TOKENS = 48_000
 _CUT = "\n[The middle of this long diff is left out.]\n"
-_NO_CHOICE = "You have picked no attempt. Call submit_choice now."
 
 
 class Pick(Arguments):
@@ -29,37 +26,22 @@ class Pick(Arguments):
     reason: str | None = None
 
 
-class SubmitChoice(Tool[Pick], Hook):
-    """Takes the reviewer's choice, and asks once more if there is none."""
-
+class SubmitChoice(SubmitVerdict[Pick]):
     name = "submit_choice"
     description = "Give the letter of the best attempt, and why in one sentence. This ends the review."
     arguments = Pick
-    effect = "read"
-    waits = True
+    reminder = "You have picked no attempt. Call submit_choice now."
 
     def __init__(self, letters: list[str]) -> None:
-        self.letter = self.reason = ""
+        super().__init__()
         self._letters = letters
-        self._reminded = False
 
     async def preview(self, arguments: Pick, context: RunContext) -> Display:
         return Display(
-            verb=marked("Pick"), subject=self._named(arguments), kind="markdown", body=arguments.reason or ""
+            verb=marked("Pick"), subject=self.letter(arguments), kind="markdown", body=arguments.reason or ""
         )
 
-    async def run(self, arguments: Pick, context: RunContext) -> ToolResult:
-        self.letter, self.reason = self._named(arguments), arguments.reason or ""
-        return ToolResult("Your choice is recorded.", ends_run=True)
-
-    async def at_stop(self, run: Run) -> bool:
-        if self._reminded:
-            return False
-        self._reminded = True
-        run.context.emit(Reminder(topic="review", text=_NO_CHOICE))
-        return True
-
-    def _named(self, pick: Pick) -> str:
+    def letter(self, pick: Pick) -> str:
         if (letter := pick.attempt.upper().strip().removeprefix("ATTEMPT").strip()) not in self._letters:
             raise ToolError("`attempt` must be one of {letters}.", letters=", ".join(self._letters))
         return letter
@@ -88,12 +70,13 @@ async def break_tie(agents: PlanAgents, round_: Round, tied: list[Result]) -> Ti
     tie = Message(
         "{others} and {last} tied", others=", ".join(each.letter for each in in_order[:-1]), last=in_order[-1].letter
     )
-    if submit.letter:
-        why = Message("{tie}, and the reviewer picked {letter}.", tie=tie, letter=submit.letter)
-        why = Message.joined(" ", [why, one_line(submit.reason, 300)])
+    letter = submit.letter(submit.verdict) if submit.verdict else tied[0].letter
+    if submit.verdict:
+        why = Message("{tie}, and the reviewer picked {letter}.", tie=tie, letter=letter)
+        why = Message.joined(" ", [why, one_line(submit.verdict.reason or "", 300)])
     else:
         why = Message("{tie}. The reviewer picked none, so the smallest change is first.", tie=tie)
         why = Message.joined(
             " ", [why, Message.both(one_line(str(ending.reason), 300), one_line(local(ending.reason), 300))]
         )
-    return TieBroken(attempt=submit.letter or tied[0].letter, reason=str(why), local_reason=why.translation)
+    return TieBroken(attempt=letter, reason=str(why), local_reason=why.translation)

@@ -19,7 +19,8 @@ from jace.agent_core.text import duration_message, one_line
 from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.executor import Executor
-from jace.agent_core.workspace.digest import Failure, digest
+from jace.agent_core.workspace.digest import digest
+from jace.agent_core.workspace.failures import Failure
 from jace.agent_core.workspace.output import sample
 from jace.agent_core.workspace.output_lines import ERROR_WORD
 from jace.agent_core.workspace.project_scripts import ProjectScripts

@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 from pydantic import StrictBool, ValidationError
 
-from jace.agent_core.engine.children import ReadOnly, read_only_tools
-from jace.agent_core.engine.run import Ending, Hook, Run
+from jace.agent_core.engine.children import ReadOnly, SubmitVerdict, read_only_tools
+from jace.agent_core.engine.run import Ending, Run
 from jace.agent_core.engine.runner import Assignment
-from jace.agent_core.events import Reminder, ToolFinished
+from jace.agent_core.events import ToolFinished
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.plans.job import Job
 from jace.agent_core.features.teams.roles import prompt_of, team_limits
@@ -20,14 +20,13 @@ from jace.agent_core.features.worktrees.merging import worktree_name
 from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text.language import Message, marked, speaking
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.base import Arguments, RunContext, ToolResult
 from jace.agent_core.tools.registry import Registry
 
 _REJECTED = (
     "The reviewer rejected your last attempt.\n\n# Your last attempt\n{result}\n\n# The feedback\n{feedback}\n\n"
     "Your changes are still in place. Fix them, then give your whole result again."
 )
-_NO_VERDICT = "You have given no verdict. Call submit_review now, with `approved` true or false."
 _CUT = "\n[The middle of this long diff is left out. Read the files for it.]\n"
 _DIFF_TOKENS = 24_000
 
@@ -81,18 +80,11 @@ class Verdict(Arguments):
     feedback: str | None = None
 
 
-class SubmitReview(Tool[Verdict], Hook):
-    """Takes the reviewer's verdict, and asks once more if there is none."""
-
+class SubmitReview(SubmitVerdict[Verdict]):
     name = "submit_review"
     description = "Give your verdict, which ends the review. With a rejection, say in `feedback` what to change."
     arguments = Verdict
-    effect = "read"
-    waits = True
-
-    def __init__(self) -> None:
-        self.verdict: Verdict | None = None
-        self._reminded = False
+    reminder = "You have given no verdict. Call submit_review now, with `approved` true or false."
 
     async def preview(self, arguments: Verdict, context: RunContext) -> Display:
         subject = Message("approved") if arguments.approved else Message("rejected")
@@ -100,18 +92,13 @@ class SubmitReview(Tool[Verdict], Hook):
 
     async def run(self, arguments: Verdict, context: RunContext) -> ToolResult:
         # Of two verdicts in one reply, a rejection stands.
-        if self.verdict is None or self.verdict.approved:
-            self.verdict = arguments
-        return ToolResult("Your verdict is recorded.", ends_run=True)
+        return await super().run(arguments if self.verdict is None or self.verdict.approved else self.verdict, context)
 
     async def at_stop(self, run: Run) -> bool:
         try:
             self.verdict = Verdict.model_validate_json(run.answer.strip().strip("`").removeprefix("json"))
         except ValidationError:
-            if not self._reminded:
-                self._reminded = True
-                run.context.emit(Reminder(topic="review", text=_NO_VERDICT))
-                return True
+            return await super().at_stop(run)
         return False
 
 
