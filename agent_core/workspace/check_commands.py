@@ -75,7 +75,7 @@ class Check(Struct, frozen=True):
         """A short name for a line or a panel, such as `pytest` or `npm test`."""
         launcher = r"^(?:\w+ run )?\S*python[\d.]*(?:\.exe)? -m |^\S*bin/|^(?:uv|poetry|pdm) run (?:--\S+ )*|^npx "
         words = re.sub(launcher, "", self.command).split()
-        return one_line(" ".join(word for word in words if word not in ("-q", ".", "./...", "--no-fix")), 40)
+        return one_line(" ".join(word for word in words if word not in ("-q", "-B", ".", "./...", "--no-fix")), 40)
 
 
 def named_check(command: str) -> Check:
@@ -304,7 +304,7 @@ class _Finder:
             yield f"cargo test{whole}"
         if self._has("pom.xml"):
             maven = "./mvnw" if self._has("mvnw") else "mvn"
-            yield f"{maven} -q test"
+            yield f"{maven} -B test"
             plugins = {"spotless-maven-plugin": "spotless", "maven-checkstyle-plugin": "checkstyle"}
             yield from (f"{maven} -q {goal}:check" for plugin, goal in plugins.items() if plugin in read("pom.xml"))
         if (build := read("build.gradle") + read("build.gradle.kts")) or self._has("gradlew"):

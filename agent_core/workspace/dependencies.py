@@ -48,6 +48,8 @@ def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> 
     moved = (copy / path.relative_to(project) if path.is_relative_to(project) else path for path in imported)
     variables = {"UV_NO_SYNC": "1"}  # Or `uv run` would install all of it again.
     variables |= {"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys(moved)))} if imported else {}
+    # In a folder shared with the project, Cargo would take the copy's builds for the project's.
+    variables |= {"CARGO_TARGET_DIR": str(copy / "target")} if (copy / "Cargo.toml").exists() else {}
 
     def lent(place: str) -> str:
         """An environment that the user has activated is activated in the copy."""

@@ -18,6 +18,7 @@ from jace.agent_core.workspace.output_lines import (
 
 _INCIDENTAL = re.compile(r"0x[0-9a-f]{6,}|^thread '.*?'(?: \(\d+\))?")
 """Matches what differs between runs: addresses and the names of threads."""
+_AROUND_NAME = re.compile(r"^\[ERROR\] |(?: --)? +Time elapsed:")
 _LIST_HEADING = re.compile(r"(?i)fail(?:ures|ed tests):$")
 
 
@@ -56,7 +57,7 @@ class Block(Struct, eq=False, dict=True):
         if banner := BANNER.match(text):
             return banner[1].removesuffix(" stdout"), ""
         name, _, message = MARK.sub("", text).partition(" - ") if len(self.lines) == 1 else (MARK.sub("", text), "", "")
-        return DURATION.sub("", name).strip(" :"), message
+        return _AROUND_NAME.sub("", DURATION.sub("", name)).strip(" :"), message
 
     @property
     def name(self) -> str:
@@ -133,7 +134,12 @@ def _blocks(lines: list[Line]) -> Iterator[Block]:
 
 
 def _is_verdict(line: Line) -> bool:
-    return line.kind == "title" and (mark := MARK.search(line.text)) is not None and mark.start() > 0
+    return (
+        line.kind == "title"
+        and (mark := MARK.search(line.text)) is not None
+        and mark.start() > 0
+        and "<<<" not in mark[0]
+    )
 
 
 def _opens_error(line: Line, block: Block, gap: bool) -> bool:

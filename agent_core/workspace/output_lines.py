@@ -47,6 +47,7 @@ BANNER = re.compile(r"\s*[-=_⎯─━*]{3,} (.*[^\W_].*?) [-=_⎯─━*]+$")
 _PASSED = re.compile(
     r"^\s*(?:[✓✔√]|ok\s+\S|PASS(?:ED)?\b|--- PASS|=== (?:RUN|PAUSE|CONT|NAME)|# Subtest:|\[ *(?:OK|RUN|PASS) *\]"
     r"|\[?通过[\]:： ]|(?:\[INFO\] )?(?:Compiling|Checking(?= \S+ v\d)|Download(?:ing|ed)|Collecting|Using cached) \S"
+    r"|\[INFO\] Running [\w.$]+$"
     r"|Requirement already satisfied|\[ *\d+%\] |\[\d+/\d+\] (?:Build|Compil|Link)|[.sxFE]{10,}$)"
     r"|\.\.\. ?(?:ok|OK|通过)$|\bPASSED(?: +\[ *\d+%\])?$|(?:^| )[.sxXFE]+ +\[ *\d+%\]$"
     r"|\d%\s*[|\[][ #=>█-▏-]{5}|━{10} +\d"
@@ -92,6 +93,12 @@ _NOISE = re.compile(
     r"|self = <.*>|\w+ = <[\w.]+ object at \w+>|note: (?:Some details|run with).*|\S+: In function .*:|test at \S+"
     r"|(?:rootdir|plugins|cachedir|configfile|asyncio): .*|E +Use -v to .*|-- Docs: .*)?$"
 )
+_OF_MAVEN = re.compile(
+    r"\[(?:INFO|ERROR)\](?: -{3,}.*| +T E S T S| Results:| (?:Failures|Errors):|   [\w$.>]+(?::\d+|\(| »).*"
+    r"| (?:Please refer to|See) .*(?:test results|dumpstream)\.| (?:-> )?\[Help 1\].*| To see the full stack trace .*"
+    r"| Re-run Maven using .*| For more information about the errors .*| Failed to .* There are test failures\.)?$"
+)
+"""Maven's rules, advice, and list of the failures that it has told already."""
 _NO_TESTS = re.compile(
     r"(?im)\bno tests? (?:ran|to run|(?:were |files )?found)|\b(?:ran|running|collected) 0 (?:tests|items)"
     r"|(?<![\d.,])0 (?:passing|examples)|\btests(?: run)?:? 0\b|\[no test files\]|\btests are skipped"
@@ -133,7 +140,7 @@ def read_lines(text: str, root: str = "") -> list[Line]:
 
 
 def _by_itself(row: str, root: str) -> Line:
-    if _NOISE.match(row) or _UNDERLINE.match(row):
+    if _NOISE.match(row) or _UNDERLINE.match(row) or _OF_MAVEN.match(row):
         return Line(row, "noise")
     if gutter := _GUTTER.match(row):
         return Line(row, "pointed" if gutter[1] else "source")

@@ -109,6 +109,7 @@ class Checks(Feature):
         ending, report = await self.finish(context, ending, go_on, may_skip=context.asker.attended)
         if report.line:
             context.emit(report)
+        self._reported = not self._fresh or bool(report.line)
         return ending
 
     async def finish(
@@ -122,7 +123,10 @@ class Checks(Feature):
         """Check the work of an agent that has stopped, in its folder. `go_on` has it fix new failures."""
         from jace.agent_core.features.checks.finish import finish
 
-        return await finish(await self.verification(context, checks), ending, context, go_on, may_skip)
+        verification = await self.verification(context, checks)
+        if verification.is_empty:
+            return ending, ChecksReported(rows=())
+        return await finish(verification, ending, context, go_on, may_skip)
 
     async def verification(self, context: RunContext, checks: "Sequence[Check] | None" = None) -> "Verification":
         """`checks` are run in place of those that the folder has now."""
@@ -143,7 +147,8 @@ class Checks(Feature):
         if self._reported:
             return
         if await self._has_changed(context):
-            if (report := await (await self.verification(context)).report()).line:
+            verification = await self.verification(context)
+            if not verification.is_empty and (report := await verification.report()).line:
                 context.emit(report)
         else:
             await self._notice_changes(context)

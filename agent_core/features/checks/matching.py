@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 _LAUNCHER = re.compile(r"(?:(?:uv|poetry|pdm) run )?(?:\S*python[\d.]*(?:\.exe)? -m |npx |\S*(?:bin|Scripts)/)?")
-_WORDINESS = re.compile(r"-[qv]+|--(?:quiet|verbose|silent|no-header|no-color|tb=\w+|color=\w+)|-count=1")
+_WORDINESS = re.compile(r"-[qv]+|-B|-ntp|--(?:quiet|verbose|silent|no-header|no-color|tb=\w+|color=\w+)|-count=1")
 
 
 def is_run_of(check: str, line: str, root: Path, exact: bool) -> bool:

@@ -31,6 +31,11 @@ _ASSERTION_ROWS = 4
 _PATH = re.compile(r"(?:[A-Za-z]:)?[/\\][^\s'\"`]+")
 _INCIDENTAL = re.compile(rf"\d+|{_PATH.pattern}|npm notice.*\n?")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|\[.*\]|\{.*\}")
+_SUMS_UP = re.compile(
+    r"'subtestsFailed'|^error: (?:(?:doc)?test failed, to rerun|\d+ targets? failed|could not compile|aborting due to)"
+    r"|^> Task :\S+$|There were failing tests|docs\.gradle\.org/\S+/release-notes"
+)
+"""What Node says of a group around a failed test, Cargo of a program and Gradle of a task. They are no failures."""
 _ENDED_EARLY = "\n\nerror: The test runner exited with status 0 before it had finished, so it has not passed."
 
 
@@ -62,8 +67,7 @@ class Output(Struct, frozen=True):
         if self.passed:
             return ()
         made = digest(self.whole, _ROOM, root=str(self.root))
-        # Node lists each group around a failed test as a failure too.
-        found = [each for each in made.failures if "'subtestsFailed'" not in each.message] if made else []
+        found = [each for each in made.failures if not _SUMS_UP.search(each.message)] if made else []
         keys = [key for each in [each for each in found if not each.warning] or found for key in _keys(each)]
         return tuple(keys[:_MOST_KEYS] or [_key(_INCIDENTAL.sub("", self.whole.replace(str(self.root), "")))])
 

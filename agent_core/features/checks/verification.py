@@ -21,6 +21,7 @@ from jace.agent_core.features.checks.record import SOURCE, Record, Result, descr
 from jace.agent_core.features.checks.running import Output, run_command
 from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.features.checks.weakening import weakened
+from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.policy.asking import Asker
 from jace.agent_core.text import local_duration
 from jace.agent_core.text.language import Message, language, local, speaking, tr
@@ -68,6 +69,11 @@ class Verification:
         """By a check's command, the affected tests that ran first."""
         self._stand_ins: dict[str, list[Check]] = {}
         """By a check's command, those that ran in its place to get past an old failure."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is no check, and nothing to compare the tests with."""
+        return not (self.checks or self.record.before)
 
     async def find_again(self) -> None:
         """The model's fixes may have taken a check away, or put one back."""
@@ -197,6 +203,8 @@ class Verification:
 
     async def _run(self, check: Check, start: FileState, told: RunContext | None) -> FileState:
         """Run a check, and return the files as it leaves them."""
+        if self.record.before and self._context.workspace is self._runner.workspace():
+            self._runner.feature(Undo).expect_check(start.changed_since(self.record.before))
         output = await self._output(check.command, self._context)
         if output.unfinished:
             self._unfinished[check.command] = output

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -144,6 +144,11 @@ class Undo(Feature):
         if self.timeline.turn:
             await self.worker(context).post(lambda tracker: tracker.catch_up())
         return self.timeline
+
+    def expect_check(self, changed: Collection[str]) -> None:
+        """Note that a check is about to start, and which paths differ from those before the turn."""
+        if self._worker:
+            self._worker.post(lambda tracker: tracker.expect_check(changed))
 
     async def review(self, context: RunContext, records: Sequence[FilesChanged]) -> "Review":
         """The net changes of some records from `settled`, as the files are now."""

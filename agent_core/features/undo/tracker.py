@@ -43,8 +43,8 @@ if TYPE_CHECKING:
 
 _STATE = "state"
 _MOST_IN_QUESTION = 5
-_BETWEEN_CHECKS_SECONDS = 1
-"""A check that starts this soon after another's end needs no snapshot of its own to start from."""
+_KNOWN_SECONDS = 1
+"""A check that starts this soon after the files were known needs no snapshot of its own to start from."""
 
 
 class NotSaved(JaceError):
@@ -70,7 +70,8 @@ class Tracker:
         self._watches: dict[tuple[str, str], WatchedCall] = {}
         self._edited: set[str] = set()
         self._turn_begun = False
-        self._check_ended: float | None = None
+        self._known_at: float | None = None
+        """When `_known` was last found to be true, if a check may start from it."""
         self._paused: WatchedCall | None = None
         """A check that has ended. It stays watched until `settle`, so that the next can share its snapshot."""
         self._unlogged: list[FilesChanged] = []
@@ -121,12 +122,11 @@ class Tracker:
             self._read_command(watch, reach, folders)
         if (last := self._paused) and watch.is_check and watch.names_no_change and not reach.removes_unknown:
             watch.title, watch.paths, self._paused = f"{last.title}; {watch.title}", last.paths, None
-            self._watches = {(watch.agent_id, watch.call_id): watch}
-            self._write_journal()
+            self._watches = {(watch.agent_id, watch.call_id): watch}  # After a crash, the last one's journal will do.
             return
         self.settle()
-        ended, self._check_ended = self._check_ended, None
-        follows = watch.is_check and ended is not None and time.monotonic() - ended < _BETWEEN_CHECKS_SECONDS
+        known_at, self._known_at = self._known_at, None
+        follows = watch.is_check and known_at is not None and time.monotonic() - known_at < _KNOWN_SECONDS
         if not (watch.edit or follows) or self._commands or not self._turn_begun:
             self._record_changes(
                 f"Before {watch.title}" if self._turn_begun else f"Before turn {self.turn}", self._closing
@@ -153,6 +153,14 @@ class Tracker:
             names = some_message(watch.paths or watch.at_risk, _MOST_IN_QUESTION)
             raise NotSaved("{path}: {reason}", path=names, reason=not_saved(failure))
 
+    def expect_check(self, changed: Collection[str]) -> None:
+        """Spare a check its first snapshot, if these, all the paths that the turn has changed, are as recorded."""
+        if self._turn_begun and not self._watches and "" not in self._known:
+            paths = {*changed, *self._edited}
+            now = {path: entry.stamp for path, entry in self.snapshotter.existing(paths).items()}
+            if now == {path: self._known[path].stamp for path in paths if path in self._known}:
+                self._known_at = time.monotonic()
+
     def pause(self, agent_id: str, call_id: str) -> None:
         """Note that a check has ended, and leave its changes for `settle` to record."""
         if (watch := self._watches.get((agent_id, call_id))) and watch.names_no_change and len(self._watches) == 1:
@@ -175,7 +183,7 @@ class Tracker:
             else:
                 unlisted = self._known.get("")
                 self._record_changes(f"After {watch.title}")
-                self._check_ended = time.monotonic() if watch.is_check and "" not in self._known else None
+                self._known_at = time.monotonic() if watch.is_check and "" not in self._known else None
                 if (unlisted := unlisted or self._known.get("")) and not watch.plain:
                     note = Message(
                         "Whatever else `{title}` changed: {reason}",

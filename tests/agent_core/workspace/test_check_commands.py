@@ -65,7 +65,7 @@ MODULES = installed("node_modules/.bin", "jest eslint tsc")
         ({"go.mod": "", ".golangci.yml": "linters:"}, "go golangci-lint", ["golangci-lint run", "go test ./..."]),
         ({"Cargo.toml": "[package]\n[lints.clippy]"}, "cargo cargo-clippy", ["cargo clippy", "cargo test"]),
         ({"Cargo.toml": "[package]\n[workspace]"}, "cargo", ["cargo test --workspace"]),
-        ({"pom.xml": "", "mvnw": "", "Makefile": "test:\n\t./mvnw test"}, "java make", ["./mvnw -q test"]),
+        ({"pom.xml": "", "mvnw": "", "Makefile": "test:\n\t./mvnw test"}, "java make", ["./mvnw -B test"]),
         ({"build.gradle": "id 'spotless'", "gradlew": ""}, "java", ["./gradlew spotlessCheck", "./gradlew test"]),
         ({"Makefile": "test := 1\ncheck: all\n\t./run-all\n"}, "make", ["make check"]),
         ({"Makefile": "test:\n\t./run\n\nlint:\n\t@shellcheck *.sh\n"}, "make", ["make lint", "make test"]),

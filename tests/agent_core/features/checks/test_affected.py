@@ -1,8 +1,11 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from jace.agent_core.events.checks import CheckRan, ChecksReported
 from jace.agent_core.features.checks import affected
-from support.changes import edit, write
+from support.changes import edit, repository, write
 from support.checks import BREAK_TOTAL, FIX_TOTAL, TIDY, UNITTEST, WRONG_TAX, run_by_jace, shop, statuses, turn
 from support.runs import stored
 
@@ -103,3 +106,46 @@ async def test_a_suite_that_was_always_too_slow_is_not_run_again_but_its_affecte
     assert "it takes over" in line(agent) and "affected tests: 2 passed" in line(agent)
     summary, _ = await turn(agent, server, edit("prices.py", "// 10", "// 5"), "Done.", "No.")
     assert summary.status == "failed" and run_by_jace(agent).count(UNITTEST) == 2
+
+
+@pytest.fixture
+def outside_programs(monkeypatch):
+    outside = Path(__file__).parents[4] / ".outside"
+    folders = [outside / "language-servers/go/bin", outside / "node/bin", "/usr/bin", "/bin"]
+    monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
+    monkeypatch.setenv("GOPROXY", "off")
+    monkeypatch.setenv("CGO_ENABLED", "0")
+    monkeypatch.setattr(affected, "_WAIT_SECONDS", 100)
+
+
+@pytest.mark.outside("Node")
+async def test_the_affected_tests_of_node_run_first_behind_npm(outside_programs, make_agent, server, project, home):
+    files = {"package.json": '{"scripts": {"test": "node --test"}}'}
+    for name in (f"part{number}" for number in range(8)):
+        files[f"{name}.js"] = f"function {name}() {{\n  return 1;\n}}\nmodule.exports = {{ {name} }};\n"
+        files[f"{name}.test.js"] = (
+            f"const {{ {name} }} = require('./{name}');\n"
+            f"require('node:test')('{name}', () => require('assert').ok({name}()));\n"
+        )
+    repository(project, home, files)
+    agent = await make_agent(answers="yes")
+    await turn(agent, server, edit("part3.js", "1;", "0;"), "Done.", edit("part3.js", "0;", "2;"), "Fixed.")
+    assert run_by_jace(agent) == [*["node --test part3.test.js"] * 3, "npm test"]
+    assert line(agent) == "Checks: npm test passed (8 passed)."
+
+
+@pytest.mark.outside("Go")
+@pytest.mark.timeout(600)  # Go first compiles its own library.
+async def test_the_affected_package_of_go_runs_first(outside_programs, make_agent, server, project, home):
+    files = {"go.mod": "module shop\n\ngo 1.21\n"}
+    for name in (f"part{number}" for number in range(8)):
+        files[f"{name}/{name}.go"] = f"package {name}\n\nfunc One() int {{ return 1 }}\n"
+        files[f"{name}/{name}_test.go"] = (
+            f'package {name}\n\nimport "testing"\n\nfunc TestOne(t *testing.T) {{ if One() != 1 {{ t.Fail() }} }}\n'
+        )
+    repository(project, home, files)
+    agent = await make_agent({"checks.commands": ["go test -vet=off ./..."]}, answers="yes")
+    await turn(agent, server, edit("part3/part3.go", "return 1", "return 0"), "Done.", "No.")
+    assert run_by_jace(agent) == ["go test -vet=off ./part3"] * 2
+    assert "TestOne" in server.requests[2]["messages"][-1]["content"]
+    assert line(agent).endswith("failed (affected tests: 1 failed; the rest not run).")

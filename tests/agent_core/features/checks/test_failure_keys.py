@@ -53,6 +53,32 @@ def test_nodes_groups_around_a_failed_test_are_no_failures():
     assert keys(failed + tap("the cart", "subtestsFailed", 0)) == keys(failed) != keys(tap("x", "testCodeFailure", 1))
 
 
+def cargo(*names):
+    told = [f"---- {name} stdout ----\nthread '{name}' panicked at src/lib.rs:3:5:\nwrong\n\n" for name in names]
+    again = [f"error: test failed, to rerun pass `--test {name}`\n" for name in names]
+    return "".join([*told, *again, f"error: {len(names)} {'targets' if names[1:] else 'target'} failed:\n"])
+
+
+def maven(*names):
+    rows = [f"[ERROR] Tests run: 2, Failures: {len(names)}, Time elapsed: 0.25 s <<< FAILURE! - in CartTest"]
+    for name in names:
+        rows += [f"[ERROR] {name}(CartTest)  Time elapsed: 0.029 s  <<< FAILURE!", "java.lang.AssertionError: wrong"]
+        rows += [f"\tat CartTest.{name}(CartTest.java:4)", ""]
+    rows += ["[INFO] Results:", "[ERROR] Failures: ", *(f"[ERROR]   CartTest.{name}:4 wrong" for name in names)]
+    return "\n".join([*rows, "[ERROR] ", "[ERROR] -> [Help 1]"])
+
+
+def gradle(*names):
+    told = [f"CartTest > {name} FAILED\n    java.lang.AssertionError at CartTest.java:4\n\n" for name in names]
+    return "".join([*told, f"2 tests completed, {len(names)} failed\n\n> Task :test FAILED\n"])
+
+
+@pytest.mark.parametrize("printed", [cargo, maven, gradle])
+def test_what_a_build_tool_says_about_its_failed_tests_is_no_further_failure(printed):
+    assert keys(printed("tax", "total")) == (*keys(printed("tax")), *keys(printed("total")))
+    assert len(keys(printed("tax"))) == 1
+
+
 @pytest.mark.parametrize(
     ("text", "counts"),
     [

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from jace.agent_core.events import ToolOutput, TurnEnded
+from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.checks import CheckBoard, CheckRan
 from support.changes import edit, git, on_disk, says, shell, write
 from support.checks import (
@@ -285,6 +286,19 @@ async def test_pythons_bytecode_does_not_hide_an_edit_within_the_same_second(mak
     os.utime(project / "prices.py", (later, later))
     summary, _ = await turn(await make_agent(answers="yes"), server, shell(UNITTEST), BREAK_TOTAL, "Done.", "No.")
     assert (summary.status, (project / "prices.py").stat().st_mtime) == ("failed", later + 1)
+
+
+@pytest.mark.parametrize("path", ["mine.txt", "prices.py"])
+async def test_what_the_user_changes_before_the_checks_is_not_put_down_to_them(make_agent, server, project, path):
+    def meanwhile(_):
+        with (project / path).open("a") as file:
+            file.write("# Mine.\n")
+        return "Done."
+
+    agent = await make_agent(answers="yes")
+    await turn(agent, server, TIDY, meanwhile)
+    await says(agent, "/diff")
+    assert [each for each in stored(agent, FilesChanged) if each.call_id.startswith("check")] == []
 
 
 @pytest.mark.parametrize("checks", [["echo 1 > one.txt", "echo 2 > two.txt; rm one.txt"], ["sh one", "sh two"]])
