@@ -121,7 +121,7 @@ LANGUAGES = (
             Program(
                 "clangd",
                 # The index would be written into the project.
-                ("--background-index=false", "--clang-tidy=false", "--use-dirty-headers", "--rename-file-limit=0"),
+                ("--background-index=false", "--clang-tidy=false", "--use-dirty-headers"),
                 "notification",
             ),
         ),

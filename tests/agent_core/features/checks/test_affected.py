@@ -130,7 +130,9 @@ async def test_the_affected_tests_of_node_run_first_behind_npm(outside_programs,
     repository(project, home, files)
     agent = await make_agent(answers="yes")
     await turn(agent, server, edit("part3.js", "1;", "0;"), "Done.", edit("part3.js", "0;", "2;"), "Fixed.")
-    assert run_by_jace(agent) == [*["node --test part3.test.js"] * 3, "npm test"]
+    *parts, whole = run_by_jace(agent)
+    assert ([part.split()[:3] for part in parts], whole) == ([["node", "--test", "part3.test.js"]] * 3, "npm test")
+    assert "part7" not in parts[0]
     assert line(agent) == "Checks: npm test passed (8 passed)."
 
 
