@@ -168,7 +168,7 @@ class Runner:
             agent_id,
             self.config,
             self.workspace(root),
-            self.policy.for_root(root) if root else self.policy,
+            self.policy.for_root(root, self.workspace(root).variables) if root else self.policy,
             self.log.blobs,
             self.asker,
             self.bus.publish if agent_id == ev.MAIN else partial(self.bus.publish_as, agent_id),

@@ -1,7 +1,7 @@
 """Judges a tool call: policy first, then rules, then the mode."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -64,6 +64,7 @@ class Policy:
         """Folders outside the project that may be read: those of loaded skills. Change it in place."""
         self.exports: dict[str, str] = {}
         """Variables that a start hook has set for later commands. Change it in place."""
+        self._variables: dict[str, str] = {}
         self._advice: tuple[Literal["allow", "ask"], str | Message, Literal["hook", "user"]] | None = None
         self._guard = PathGuard(config, config.root, self._added, self.readable_folders)
 
@@ -75,9 +76,10 @@ class Policy:
         shared.starting_mode = starting_mode(config)
         self._guard = PathGuard(config, self._guard.root, self._added, self.readable_folders)
 
-    def for_root(self, root: Path) -> "Policy":
-        """The policy for another root, such as a worktree. Rules, mode and added folders stay shared."""
+    def for_root(self, root: Path, variables: Mapping[str, str] | None = None) -> "Policy":
+        """The policy for another root, whose commands also get `variables`. Rules, mode and folders stay shared."""
         other = copy(self)
+        other._variables = dict(variables or {})
         other._guard = PathGuard(self._shared.config, root, self._added, self.readable_folders)
         return other
 
@@ -116,7 +118,7 @@ class Policy:
         if action.command or action.tool == SHELL:
             from jace.agent_core.policy.shell.check import check_line
 
-            check_line(action, found, self._environment())
+            check_line(action, found, self._environment() | self._variables | self.exports)
         else:
             check_tool(action, found)
         mode = self.mode

@@ -44,9 +44,12 @@ from jace.agent_core.workspace.workspace import Workspace
 _CONFINED = "on: commands have no network, and cannot see your checkout"
 _UNCONFINED = (
     "off. The models' commands and code run as you, unwatched. "
-    "They could read the answers in your checkout, or change it and its installed packages."
+    "They could read the answers in your checkout, or change it."
 )
-_TESTS_ONLY = "off. The tests run the models' code as you. Without --yes, the models can run no other command."
+_TESTS_ONLY = (
+    "off. The tests run the models' code as you. The models can run no other command that writes or leaves their copy, "
+    "unless you give both --no-sandbox and --yes."
+)
 
 
 async def evaluate(options: argparse.Namespace, config: Config) -> int:
@@ -78,7 +81,7 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
         if options.harbor:
             return await export(evaluation.tasks, history, copies, options.harbor, options.image, folder / "copies")
 
-        may_run = confined or options.yes or _has_terminal()
+        may_run = confined or (options.sandbox is False and (options.yes or _has_terminal()))
         attempts, endpoints = evaluation.attempts(models, may_run), list(map(resolve, models))
         sandbox = _CONFINED if confined else _UNCONFINED if may_run else _TESTS_ONLY
         say(report.plan(attempts, endpoints, commands, config, sandbox) + "\n")

@@ -72,6 +72,25 @@ def test_with_no_sandbox_and_no_yes_only_the_named_check_runs(project, server, t
     assert not (tmp_path / "ran").exists()
 
 
+def test_on_a_system_with_no_sandbox_yes_does_not_let_a_model_reach_the_checkout(
+    project, server, tmp_path, monkeypatch
+):
+    shop(project)
+    (broken := tmp_path / "bin/bwrap").parent.mkdir()
+    broken.write_text("#!/bin/sh\nexit 1\n")
+    broken.chmod(0o755)
+    monkeypatch.setenv("PATH", str(broken.parent), prepend=":")
+    commands = (f"cat {project}/shop.py", f"git -C {project} show", f"touch {project}/ran", "cat shop.py")
+    fix = call("edit_file", path="shop.py", old_string="TAX = 1", new_string="TAX = 20")
+    server.script(Say(calls=[*(call("execute_command", command=each) for each in commands), fix]), "Done.")
+
+    done = evaluate(project, "--yes")
+
+    read, shown, _, own, _ = results(server.requests[-1])
+    assert ("TAX" in read + shown, "TAX" in own, (project / "ran").exists()) == (False, True, False)
+    assert [task["solved"] for task in done.tasks] == [True]
+
+
 def test_a_deny_rule_holds_for_the_tests(project, server, monkeypatch):
     shop(project)
     monkeypatch.setenv("JACE_PERMISSIONS__DENY", '["execute_command(make *)"]')

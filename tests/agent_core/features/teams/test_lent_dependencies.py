@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from jace.agent_core.policy.action import Action
 from support.attempts import Rivals, attempt, kept, litter
 from support.changes import edit, on_disk, repository, shell
 from support.model_server import Say
@@ -122,3 +123,12 @@ async def test_each_attempts_checks_run_its_own_package_of_an_npm_workspace(make
     cast.script("B", edit("packages/price/index.js", "1", "20"))
     agent = await make_agent({"checks.required": ["npm test"]}, answers="yes")
     assert ((await attempt(agent)).status, kept(agent), litter(project, home)) == ("success", ["B"], [])
+
+
+async def test_a_program_on_a_worktrees_own_path_does_not_pass_for_read_only(make_agent, tmp_path):
+    lay_out(tree := tmp_path / "tree", {".venv/bin/ls": "#!/bin/sh"})
+    runner = (await make_agent()).runner
+    listing = Action("execute_command", "shell", command="ls")
+    assert runner.context(root=tree).policy.judge(listing).outcome == "allow"
+    runner.workspace(tree).variables = {"PATH": f"{tree}/.venv/bin:/usr/bin"}
+    assert runner.context(root=tree).policy.judge(listing).outcome == "ask"
