@@ -73,8 +73,9 @@ class Agent:
         found = find_session(config, resume)
         self.policy = Policy(found.config, self.announce)
         self.model = CurrentModel(lambda name: self.runner.log.blobs.read(name), self._emit_for_model)
-        self.model.choose(found.config)
         self._asker = Asker(answers)
+        self.model.can_be_set_up = self._asker.attended
+        self.model.choose(found.config)
         self._own_tools, self._own_features = list(map(as_tool, tools)), features
         self.runner, self._first_events, stored = self._open(found, self.policy)
         self._restore(stored, self.runner)

@@ -27,6 +27,10 @@ class NoModel(SettingsError):
     """Nothing says which model to use."""
 
 
+class NoKey(SettingsError):
+    """The model's provider needs a key, and has none."""
+
+
 class SessionError(JaceError):
     """A session cannot be found, opened or written."""
 

@@ -11,6 +11,9 @@ from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.text import local_money, money
 from jace.agent_core.text.language import marked, tr
 
+EMBEDDING = "embedding"
+"""The purpose of a request to an embedding server."""
+
 
 class Bill(Data, frozen=True, kw_only=True):
     requests: int = 0

@@ -40,12 +40,15 @@ class Usage(Data, frozen=True, kw_only=True):
     output: int = 0
     estimated: bool = False
     """Whether Jace counted the tokens itself, because the server reported none."""
+    cache_write_hour: int = 0
+    """The part of `cache_write` that is kept for an hour, at a higher price."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             input=self.input + other.input,
             cached=self.cached + other.cached,
             cache_write=self.cache_write + other.cache_write,
+            cache_write_hour=self.cache_write_hour + other.cache_write_hour,
             output=self.output + other.output,
             estimated=self.estimated or other.estimated,
         )

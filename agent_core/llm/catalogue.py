@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.llm.endpoint import Endpoint
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 _LOAD_AFTER = 0.15
 """Seconds to wait before the import, so that it does not hold up the first request."""
+_DEAR = Price(5, 0.5, 25)
+"""Stands in for the price of a model that a router has not named yet, or that no list has. Few cost more."""
 
 
 class _ListedPrice(Price, frozen=True, kw_only=True):
@@ -31,6 +35,7 @@ class _ListedPrice(Price, frozen=True, kw_only=True):
             input_tokens=max(usage.input, usage.cached + usage.cache_write),
             cache_read_tokens=usage.cached,
             cache_write_tokens=usage.cache_write,
+            cache_write_1h_tokens=usage.cache_write_hour,
             output_tokens=usage.output,
         )
         return {self.currency: float(self.model.get_prices(when).calc_price(counts)["total_price"])}
@@ -98,6 +103,14 @@ class Pricing:
         # Only a first request that is cancelled or breaks off at once has to wait here.
         self._look_up()
         return self._price.of(usage, datetime.now(UTC)) if self._price else None
+
+    def cost_of_unfinished(self, usage: Usage, served: str) -> dict[str, float] | None:
+        """What a request cost that has no list price, and ended before the provider could send its figure."""
+        if not PROVIDERS.get(self._endpoint.series, GENERIC).reports_cost:
+            return None
+        if (model := served or self._endpoint.model).endswith((":free", "/free")):
+            return {"USD": 0}
+        return (price_of(replace(self._endpoint, model=model)) or _DEAR).of(usage, datetime.now(UTC))
 
     def _look_up(self) -> None:
         if not self._looked_up:

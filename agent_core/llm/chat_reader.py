@@ -122,13 +122,15 @@ def usage_of(fields: dict[str, Any]) -> Usage | None:
         read += cached + written
     # Gemini bills thinking, but counts it only in the total.
     output = max(_number(fields, "completion_tokens", "output_tokens"), _number(fields, "total_tokens") - read)
-    return Usage(input=read, cached=cached, cache_write=written, output=output) if read else None
+    hour = min(written, _number(fields.get("cache_creation"), "ephemeral_1h_input_tokens"))
+    return Usage(input=read, cached=cached, cache_write=written, cache_write_hour=hour, output=output) if read else None
 
 
 class ChatReader:
     def __init__(self, endpoint: Endpoint, names: Mapping[str, str], extra: dict[str, Any], emit: Emit) -> None:
         self.usage: Usage | None = None
         self.charged: float | None = None
+        self.served = ""
         self._endpoint = endpoint
         self._emit = emit
         self._extra = extra
@@ -166,6 +168,7 @@ class ChatReader:
 
     def _event(self, event: dict[str, Any]) -> None:
         choice = (event.get("choices") or [{}])[0]
+        self.served = self.served or str(event.get("model") or "")
         if usage := event.get("usage") or choice.get("usage"):
             self._count(usage)
         if isinstance(error := event.get("error"), dict) and error.get("code") == "tool_use_failed":

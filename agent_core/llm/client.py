@@ -212,10 +212,11 @@ class ModelClient:
 
     async def _attempt(self, request: Request, wire: Wire, body: bytes, emit: Emit) -> Reply:
         connection, reader = await self._connected(), wire.reader(request, emit)
-        failed = False
+        failed = whole = False
         try:
             async with self._pricing.loading(lambda: reader.charged):
                 await connection.post(wire.path, body, reader, wire.headers)
+                whole = True
         except Failure:
             failed = True
             raise
@@ -225,13 +226,15 @@ class ModelClient:
             if began:
                 self._answered.add(wire)
             if began or not failed:
-                emit(self._bill(request, reader, reply))
+                emit(self._bill(request, reader, reply, whole))
         return reply
 
-    def _bill(self, request: Request, reader: Reader, reply: Reply) -> Spent:
+    def _bill(self, request: Request, reader: Reader, reply: Reply, whole: bool) -> Spent:
         usage = reader.usage
         if usage is None:
             written = [reply.text, reply.reasoning, *(call.name + call.arguments for call in reply.tool_calls)]
             usage = Usage(input=estimate_request(request), output=sum(map(estimate, written)), estimated=True)
         cost = self._pricing.cost(usage, reader.charged)
+        if cost is None and not whole:
+            cost = self._pricing.cost_of_unfinished(usage, reader.served)
         return Spent(model=self.endpoint.model, platform=self.endpoint.platform, usage=usage, cost=cost)

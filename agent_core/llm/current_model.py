@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.errors import NoKey, NoModel, SettingsError
 from jace.agent_core.events import Emit, Event, Notice, Retrying
 from jace.agent_core.events.messages import Reply, Request
 from jace.agent_core.events.sessions import ModelChanged, WindowLearned
@@ -245,6 +245,8 @@ class CurrentModel(FallbackChain):
         super().__init__(Clients(read_blob, tell))
         self.effort = ""
         """A thinking level for the main model that outranks the settings', from the next `choose` on."""
+        self.can_be_set_up = False
+        """Whether somebody is there to connect a model. If so, one that lacks its key is no reason not to start."""
         self._picked = ""
         self._configured = ""
 
@@ -261,7 +263,9 @@ class CurrentModel(FallbackChain):
                 endpoint = resolve(main, picked)
         try:
             endpoint = endpoint or resolve(main)
-        except NoModel as error:
+        except (NoModel, NoKey) as error:
+            if isinstance(error, NoKey) and (self._chain or not self.can_be_set_up):
+                raise
             self.problem = Message.of(error)
         self._picked, self._configured = picked, config.settings.model
         self._set_chain(endpoint, config)

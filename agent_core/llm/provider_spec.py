@@ -11,6 +11,8 @@ from jace.agent_core.llm.thinking import NO_SWITCH, ThinkingSwitch
 from jace.agent_core.settings.core_tables import WireName
 
 _BEIJING = timezone(timedelta(hours=8))
+_HOUR_WRITE = 2
+"""A write that is cached for an hour costs this many times the input price."""
 _TICKS_PER_DOLLAR = 1e10
 Kind = Literal[
     "auth", "balance", "overflow", "throttled", "server", "broken", "unreachable", "missing", "filtered", "refused"
@@ -36,6 +38,8 @@ class Price(Struct, frozen=True):
         fresh = max(0, usage.input - usage.cached - usage.cache_write)
         written = self.input if self.cache_write is None else self.cache_write
         amount = fresh * self.input + usage.cached * self.cached + usage.cache_write * written
+        if not (self.own and self.cache_write is not None):
+            amount += usage.cache_write_hour * (_HOUR_WRITE * self.input - written)
         amount += usage.output * self.output
         local = when.astimezone(_BEIJING)
         if self.peak_hours and (local.weekday() > 4 or local.hour not in self.peak_hours):

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from jace.agent_core.errors import NoModel, SettingsError
+from jace.agent_core.errors import NoKey, NoModel, SettingsError
 from jace.agent_core.llm import platforms
 from jace.agent_core.llm import subscriptions as plans
 from jace.agent_core.llm.addresses import host_of
@@ -167,14 +167,19 @@ def _adjustment(config: Config, place: PlatformAccess, model: str, name: str) ->
     return next((table for table in tables if table and not table.platform), Model.model_construct())
 
 
+def own_price(table: Model) -> Price | None:
+    if table.input_price is None or table.output_price is None:
+        return None
+    cached = table.input_price if table.cached_price is None else table.cached_price
+    return Price(
+        table.input_price, cached, table.output_price, table.currency.upper(), table.cache_write_price, own=True
+    )
+
+
 def _price(table: Model, known: KnownModel, currency: str | None) -> Price | None:
     """A model's price: the user's own, or the provider table's in the host's currency or else in USD."""
-    if table.input_price is not None and table.output_price is not None:
-        cached = table.input_price if table.cached_price is None else table.cached_price
-        written = table.cache_write_price
-        return Price(table.input_price, cached, table.output_price, table.currency.upper(), written, own=True)
     prices = {each.currency: each for each in known.prices}
-    return prices.get(currency or "USD") or prices.get("USD")
+    return own_price(table) or prices.get(currency or "USD") or prices.get("USD")
 
 
 def _catalogue(series: ProviderSpec | None, currency: str | None) -> str:
@@ -195,7 +200,7 @@ def _wires(series: ProviderSpec, known: KnownModel, url: str) -> tuple[WireName,
 
 def _endpoint(config: Config, place: PlatformAccess, model: str, name: str, table: Model | None = None) -> Endpoint:
     if place.lacks_key:
-        raise SettingsError(
+        raise NoKey(
             "{name} needs a key. Set {key_setting}, or run jace-tui to connect it.",
             name=place.name,
             key_setting=place.key_setting,

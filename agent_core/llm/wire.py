@@ -82,6 +82,8 @@ class Reader(Protocol):
     usage: Usage | None
     charged: float | None
     """What the provider says that the request cost, in USD."""
+    served: str
+    """The model that the provider says is answering, which a router chooses for each request."""
 
     @property
     def finished(self) -> bool: ...

@@ -13,6 +13,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.features.code_index.feature import CodeSearch
 from jace.agent_core.features.code_index.sources import Project
+from jace.agent_core.features.ledger.feature import Ledger
 from support.commands import result_of
 from support.embeddings import EmbeddingServer, save_static_model
 from support.model_replies import Say, call
@@ -132,3 +133,20 @@ async def test_without_lancedb_it_says_what_is_left(make_agent, monkeypatch):
     assert outcome.failed
     assert "Only grep (grep_code) and the graph" in outcome.report.text
     assert "Graph: " in (await run_command(agent, "/index")).report.text
+
+
+async def test_an_embedding_servers_requests_are_in_the_cost_and_under_the_cap(make_agent, project, home, monkeypatch):
+    lay_out(project, {"a.py": "def drive():\n    return car\n"})
+    prices = "input_price = 1000000\noutput_price = 0\n"
+    lay_out(home, {".jace/config.toml": f"[models.vectors]\n{prices}[models.scripted]\n{prices}"})
+    with EmbeddingServer() as endpoint:
+        for name, value in (("PROVIDER", "openai"), ("MODEL", "vectors"), ("BASE_URL", endpoint.url)):
+            monkeypatch.setenv(f"EMBEDDING_{name}", value)
+        assert (await asyncio.to_thread(jace, project, "index")).returncode == 0
+        agent = await make_agent({"limits.max_cost": 0.5, "search.embedding_wait": 60})
+        await run_command(agent, "/search automobile")
+    sessions, _ = await agent.feature(Ledger).project()
+    bills = [bill for models in sessions.values() for bill in models.values()]
+    assert [(bill.requests, bill.cost) for bill in bills] == [(1, {"USD": bill.usage.input}) for bill in bills]
+    assert len(bills) == len(endpoint.requests) == 2
+    assert "spending cap of" in (await agent.send("Hello")).reason

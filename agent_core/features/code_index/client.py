@@ -38,7 +38,9 @@ class NoLanceDb(JaceError):
 
 
 class SearchClient:
-    def __init__(self) -> None:
+    def __init__(self, book: Callable[[], object] = lambda: None) -> None:
+        """`book` is called whenever the worker may have filed bills."""
+        self._book = book
         self._workers = Workers("jace.agent_core.features.code_index.search.service:Service")
         self._building = TaskSet()
         self._unfinished: dict[Path, Project] = {}
@@ -79,6 +81,7 @@ class SearchClient:
     async def close(self) -> None:
         await self._building.stop()
         await self._workers.close()
+        self._book()
 
     async def _build(self, root: Path) -> None:
         """Index step by step, so that searches get their turn, for as long as each step leaves less to do."""
@@ -129,6 +132,7 @@ class SearchClient:
                     await worker.call("recover", unparsable, not parsing)
                     parsing = ""
         finally:
+            self._book()
             if stage:
                 listen(IndexProgress(doing=""))
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from jace.agent_core.engine.feature import Feature
+from jace.agent_core.engine.run import Run
+from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
 from jace.agent_core.events.display import Display
@@ -165,15 +167,26 @@ class CodeOutline(_GraphTool[OutlineArguments]):
 class CodeSearch(Feature):
     """Offers search_code. Nothing is started, read or downloaded before the first search."""
 
-    def __init__(self) -> None:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._client: SearchClient | None = None
 
     @property
     def client(self) -> "SearchClient":
         from jace.agent_core.features.code_index.client import SearchClient
 
-        self._client = self._client or SearchClient()
+        self._client = self._client or SearchClient(self._book)
         return self._client
+
+    async def before_request(self, run: Run) -> None:
+        if self._client:
+            self._book()
+
+    def _book(self) -> None:
+        from jace.agent_core.features.code_index.bills import collect_bills
+
+        for spent in collect_bills(self._runner.config):
+            self._runner.bus.publish(spent)
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [SearchCode(lambda: self.client)]

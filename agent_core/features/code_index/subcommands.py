@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import sys
+import time
 
 from jace.agent_core.commands.launch import Subcommand, warn_of_untrusted
 from jace.agent_core.errors import SettingsError
@@ -12,12 +13,14 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.events.search import Found, IndexProgress
+from jace.agent_core.features.code_index.bills import collect_bills
 from jace.agent_core.features.code_index.client import GraphClient, SearchClient
 from jace.agent_core.features.code_index.graph.relations import RELATIONS
 from jace.agent_core.features.code_index.graph.wording import answer_text, listed
 from jace.agent_core.features.code_index.report import build, hits_text
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.features.code_index.sources import Project
+from jace.agent_core.features.ledger.account import Account, LedgerFiles
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, printable
 
@@ -38,6 +41,13 @@ async def _index(config: Config, path: str) -> Report:
         return await build(Project(config, config.root), path, search, graph, _progress_on_stderr, wait=True)
     finally:
         await asyncio.gather(search.close(), graph.close())
+        _book(config)
+
+
+def _book(config: Config) -> None:
+    """Add what an embedding server has charged to the project's cost, since there is no session to hold it."""
+    if bills := Account(collect_bills(config)).by_model:
+        LedgerFiles(config).write(f"{time.strftime('%Y%m%d-%H%M%S')}-index-{config.origin.run_id[:6]}", bills)
 
 
 def search_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +78,7 @@ async def _search(config: Config, query: str, most: int) -> Found:
         return await client.search(Project(config, config.root), query, most, _progress_on_stderr)
     finally:
         await client.close()
+        _book(config)
 
 
 def graph_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.context import Compacted, ForkStarted, Masked
-from jace.agent_core.events.ledger import Bill
+from jace.agent_core.events.ledger import EMBEDDING, Bill
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
@@ -126,11 +126,13 @@ class Account:
         line = Line(spent, None, spent.agent_id in self._forks)
         if spent.usage.cached or spent.usage.cache_write:
             self._caching.add(line.model)
-        if prefix := self._prefixes.get(spent.agent_id):
-            line.miss = self._miss(line, prefix)
         self.lines.append(line)
         # A new dict each time, because another thread may be saving the old one.
         self.by_model = self.by_model | {line.model: self.by_model.get(line.model, Bill()).plus(spent)}
+        if spent.purpose == EMBEDDING:
+            return
+        if prefix := self._prefixes.get(spent.agent_id):
+            line.miss = self._miss(line, prefix)
         self._prefixes[spent.agent_id] = _Prefix(line)
         self._unanswered[spent.agent_id] = line
 

@@ -228,9 +228,8 @@ async def _project(agent: Agent) -> Page:
         rows = []
         for name, bills in sorted(sessions.items(), reverse=True):
             models |= {model: models.get(model, Bill()) + bill for model, bill in bills.items()}
-            note = (
-                tr("This session.") if name == agent.session_id else "" if (folder / name).is_dir() else tr("Deleted.")
-            )
+            kept = (folder / name).is_dir() or "-index-" in name  # `jace index` has bills, and no session.
+            note = tr("This session.") if name == agent.session_id else "" if kept else tr("Deleted.")
             rows.append(Row((name, *figures(added(bills.values()))), f"session {name}", note))
         whole = Row(
             (

@@ -9,6 +9,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
+from jace.agent_core.events.ledger import EMBEDDING
 from jace.agent_core.features.ledger.account import Account, ByModel, LedgerFiles
 from jace.agent_core.features.ledger.cap import Cap, Capped
 from jace.agent_core.text.language import tr
@@ -35,6 +36,13 @@ class Ledger(Feature):
         self.account.apply(event)
         if self._state == "replaying" or not isinstance(event, Spent):
             return
+        # No model sent it, so the cap has not seen it. The cap counts in the model's currency alone.
+        if (
+            event.purpose == EMBEDDING
+            and (model := self._runner.model.chosen)
+            and (model.currency or "USD") in (event.cost or {})
+        ):
+            self.cap.count(event)
         if self._state == "running":
             self._save_soon()
         else:

@@ -12,7 +12,7 @@ from jace.agent_core.features.ledger.cap import require_prices
 from jace.agent_core.llm.catalogue import price_of
 from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
-from support.model_server import Say
+from support.model_server import Raw, Say, chunk
 
 TOKENS = {"prompt_tokens": 1000, "completion_tokens": 100}
 AUTO = {"id": "openrouter/auto"}
@@ -48,6 +48,12 @@ async def test_the_users_price_comes_first_then_the_providers_figure(server, tal
         ("openai/gpt-6-sol", Usage(input=200_000, output=100_000), 2027, {"USD": 1.4}),
         ("openai/gpt-6-sol", Usage(input=300_000, output=100_000), 2027, {"USD": 2.7}),
         ("anthropic/claude-sonnet-5-5", Usage(input=600_000, cached=100_000, cache_write=400_000), 2027, {"USD": 1.21}),
+        (
+            "anthropic/claude-sonnet-5-5",
+            Usage(input=100_000, cache_write=100_000, cache_write_hour=100_000),
+            2027,
+            {"USD": 0.4},
+        ),
         ("glm/glm-5.3", Usage(input=1_000_000), 2027, {"CNY": 8}),
     ],
 )
@@ -74,6 +80,17 @@ async def test_the_cap_counts_the_providers_figure_and_stops_without_it(server, 
     endings = [await agent.send("Hello") for _ in range(3)]
     assert len(server.requests) == requests
     assert why in endings[-1].reason
+
+
+@pytest.mark.parametrize(("served", "dollars"), [("anthropic/claude-sonnet-5.5", 2), ("", 5), ("new/model", 5)])
+async def test_a_routed_request_that_breaks_off_counts_against_the_cap(server, make_agent, served, dollars):
+    server.default = Raw([chunk(content="Well") | {"model": served}], done=False, cut=True)
+    platform = {"series": "openrouter", "base_url": server.url}
+    flags = {"platforms.here": platform, "model": "here/openrouter/auto", "limits.max_cost": 0.0001}
+    agent = await make_agent(flags | {"requests.retries": 0})
+    first, second = [await agent.send("Hello") for _ in range(2)]
+    assert first.cost == {"USD": pytest.approx(dollars * first.usage.input / 1e6, rel=0.05)}
+    assert (len(server.requests), "spending cap of" in second.reason) == (1, True)
 
 
 def test_the_price_list_is_loaded_only_while_the_model_works(server, project, monkeypatch):

@@ -70,6 +70,14 @@ async def test_a_reply_has_its_thinking_text_calls_and_bill(server, claude, stre
     assert server.headers[0]["authorization"] == "Bearer key-4242424242"
 
 
+async def test_a_write_that_is_cached_for_an_hour_costs_twice_the_input(server, claude):
+    usage = {"input_tokens": 0, "cache_creation_input_tokens": 1000, "output_tokens": 0}
+    server.script(Say("ok", usage=usage | {"cache_creation": {"ephemeral_1h_input_tokens": 1000}}))
+    talk = claude(input_price=2, output_price=0)
+    await talk.ask()
+    assert talk.of(Spent)[0].cost == {"USD": pytest.approx(0.004)}
+
+
 @pytest.mark.parametrize(
     ("late", "usage"),
     [

@@ -17,9 +17,9 @@ from support.tool_calls import lay_out
 
 
 @asynccontextmanager
-async def program(home, **hello):
+async def program(home, *flags, **hello):
     editor = Editor()
-    async with acp.spawn_agent_process(editor, str(BIN / "jace"), "acp", env=dict(os.environ), cwd=home) as (
+    async with acp.spawn_agent_process(editor, str(BIN / "jace"), "acp", *flags, env=dict(os.environ), cwd=home) as (
         conn,
         process,
     ):
@@ -135,6 +135,20 @@ async def test_the_mode_model_and_thinking_level_are_picked_for_one_session(serv
     told = editor.got("config_option_update", session=first)[-1]
     assert values(told.config_options) == {"mode": "plan", "model": "deep", "thought_level": "high"}
     assert not editor.got("config_option_update", session=other)
+
+
+async def test_a_model_that_lacks_its_key_sends_the_editor_to_the_set_up_too(project, home, monkeypatch):
+    for name in ("JACE_MODEL", "JACE_BASE_URL", "JACE_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    async with program(home, "--model", "glm") as editor:
+        await editor.open(project)
+        with pytest.raises(RequestError, match="glm needs a key") as refusal:
+            await editor.say("Hi")
+    assert refusal.value.code == -32000
+    with Terminal([BIN / "jace", "acp", "--model", "glm", "--setup"], project) as terminal:
+        terminal.wait_for("Number or name")
+        terminal.send("\r")
+        assert terminal.wait_for_exit() == 1
 
 
 async def test_without_a_model_the_editor_is_sent_to_a_set_up_in_its_terminal(server, project, home, monkeypatch):

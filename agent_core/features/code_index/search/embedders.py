@@ -11,8 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jace.agent_core.errors import JaceError, SettingsError
+from jace.agent_core.events.messages import Usage
+from jace.agent_core.features.code_index.bills import file_bill
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.llm.addresses import checked_url
+from jace.agent_core.llm.chat_reader import usage_of
+from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
@@ -123,7 +127,7 @@ def _fetch(model: str, config: Config, on_download: OnDownload) -> Path:
 
 class _Server:
     def __init__(self, config: Config, provider: str, model: str) -> None:
-        self._secrets, self._settings = Secrets(config), config.table(SearchSettings)
+        self._config, self._secrets, self._settings = config, Secrets(config), config.table(SearchSettings)
         self._secrets.search([config.root])
         self._ollama = provider == "ollama"
         key, given = self._settings.embedding_api_key, self._settings.embedding_base_url
@@ -200,10 +204,11 @@ class _Server:
         reply = client.embeddings.with_raw_response.create(
             model=self.name, input=inputs, encoding_format="float", extra_headers=headers
         )
+        answer = reply.http_response.json()
+        usage = usage_of(answer.get("usage") or {}) or Usage(input=sum(map(estimate, inputs)), estimated=True)
+        file_bill(self._config, self._url, self.name, usage)
         # Gemini leaves out an index of 0.
-        placed = {
-            item.get("index", at): item["embedding"] for at, item in enumerate(reply.http_response.json()["data"])
-        }
+        placed = {item.get("index", at): item["embedding"] for at, item in enumerate(answer["data"])}
         return [placed[at] for at in sorted(placed)]
 
     def _failure(self, what: Message) -> JaceError:
