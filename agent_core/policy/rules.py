@@ -19,7 +19,7 @@ from jace.agent_core.policy.path_guard import PathGuard, Place
 from jace.agent_core.policy.shell.line import spell
 from jace.agent_core.text.language import Message, marked
 from jace.agent_core.text.regex import regex
-from jace.agent_core.workspace.files import fold_name
+from jace.agent_core.workspace.files import fold_name, native_path
 
 Kind = Literal["allow", "deny", "ask"]
 RuleScope = Literal["settings", "session", "project", "user"]
@@ -164,7 +164,7 @@ def _spellings(pattern: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _path_regex(pattern: str, root: Path, kind: Kind) -> re.Pattern[str]:
-    pattern = os.path.expanduser(pattern.replace("\\", "/"))  # noqa: PTH111
+    pattern = os.path.expanduser(native_path(pattern.replace("\\", "/")))  # noqa: PTH111
     if kind == "deny" and "/" not in pattern.rstrip("/"):
         pattern = f"**/{pattern}"
     paths = {os.path.normpath(root / pattern)}

@@ -11,6 +11,11 @@ def shell(line):
     return Action("execute_command", "shell", command=line)
 
 
+def in_bash(path):
+    """An absolute path as bash and Claude Code's rules spell it, also on Windows."""
+    return f"/{path.drive[0].lower()}{path.as_posix()[2:]}" if path.drive else str(path)
+
+
 def read(path):
     return Action("read_file", "read", (str(path),))
 

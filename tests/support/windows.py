@@ -21,6 +21,12 @@ NEEDS = {
     NO_BASH: """
         test_a_killed_host_leaves_its_unread
     """,
+    "git": """
+        test_the_users_global_ignore_file_counts_inside_a_repository[settings1]
+    """,
+    "POSIX's programs, such as sh and sleep": """
+        workspace/test_programs.py::test_a_program_
+    """,
 }
 """For each thing that is lacking, parts of the ids of the tests that need it in a way that cannot be seen from here."""
 _SCRIPTS_A_COMMAND = r'"execute_command",|\bexecute\('
@@ -29,8 +35,8 @@ _running = None
 _lacking = pytest.StashKey()
 
 
-class Lacks(SystemExit):
-    """Ends a test. No other exception gets through an event loop."""
+class Lacks(pytest.skip.Exception, SystemExit):
+    """Skips a test. Only a `SystemExit` gets through an event loop."""
 
 
 def _called_by_test():
@@ -59,6 +65,8 @@ def _lack(event, arguments):
         runs_line = program.endswith("bash.exe") or (starts_jace and _says(_running, _SCRIPTS_A_COMMAND))
         if runs_line and WINE and not _running.get_closest_marker("only_builtins"):
             return NO_BASH
+        if program.lower().endswith("cmd.exe") and _called_by_test():
+            return "a POSIX shell for `shell=True`"
         if program in ("git", "sh", "bash", "tmux") and not shutil.which(program) and _called_by_test():
             return program
     return None
@@ -92,11 +100,12 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
+    has = {NO_BASH: not WINE, "git": shutil.which("git")}
     for item in items:
         if _says(item, _SENDS_A_SIGNAL) and not _says(item, 'os.name == "posix"'):
             item.add_marker(pytest.mark.skip("needs POSIX's signals"))
         for lack, parts in NEEDS.items():
-            if (WINE or "Wine" not in lack) and any(part in item.nodeid for part in parts.split()):
+            if not has.get(lack) and any(part in item.nodeid for part in parts.split()):
                 item.add_marker(pytest.mark.skip(f"needs {lack}"))
 
 

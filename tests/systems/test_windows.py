@@ -16,7 +16,7 @@ from jace.agent_core.settings import atomic
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.shell import find_bash, shell_command
 from support.commands import execute
-from support.gate import read, shell
+from support.gate import in_bash, read, shell
 from support.hosts import eventually, hosted, live, runs
 from support.model_server import Say, call
 from support.runs import jace, results, said
@@ -38,10 +38,6 @@ def only_cmd(monkeypatch):
 
 def _has_no_shell(folder):
     return not any(find_program(name, {"PATH": folder}) for name in ("git", "pwsh", "powershell"))
-
-
-def in_bash(path):
-    return f"/{path.drive[0].lower()}{path.as_posix()[2:]}"
 
 
 def test_git_bash_gets_a_line_as_it_was_judged(git_bash):

@@ -102,8 +102,8 @@ def _paths(command: Command, words: Iterable[Word]) -> list[str]:
     for word in words:
         text = _without_stars(word.text) if word.glob else word.text
         for folder in command.folders if text else ():
-            if is_bashs_own(text):
-                paths.append(posixpath.normpath(text).replace("//", "/"))
+            if is_bashs_own(in_bash := posixpath.join(folder or "", text)):
+                paths.append(posixpath.normpath(in_bash).replace("//", "/"))
             elif folder or text.startswith("/"):
                 path = Path(folder or "/", native_path(text))
                 paths.append(os.path.normpath(path).replace("//", "/"))

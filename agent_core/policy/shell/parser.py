@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -320,6 +321,8 @@ class _Reader:
         self.nesting -= 1
         if command.name in ("cd", "pushd", "popd"):
             after = frozenset(_entered(folder, command) for folder in command.folders)
+            if any(map(is_bashs_own, filter(None, after))):
+                self.doubt(Message("it enters a folder that only Git Bash can place"))
             self.visited |= after
             if len(self.visited) > _MAX_FOLDERS:
                 self.visited = after = frozenset({None})
@@ -348,8 +351,9 @@ def _entered(folder: str | None, command: Command) -> str | None:
         return str(Path.home())
     if len(command.operands) != 1 or "-" in command.arguments or command.operands[0].glob:
         return None
-    if is_bashs_own((target := command.operands[0]).text):
-        return None
+    target = command.operands[0]
     if (not target.known and re.search(r"[$`]", target.text)) or (folder is None and not target.text.startswith("/")):
         return None
+    if is_bashs_own(in_bash := posixpath.join(folder or "", target.text)):
+        return posixpath.normpath(in_bash)
     return os.path.normpath(Path(folder or "/", native_path(target.text)))

@@ -174,9 +174,14 @@ def _in_project(path: Path, guard: PathGuard) -> bool:
 
 def _is_scratch(path: Path, command: Command, guard: PathGuard) -> bool:
     """Whether it is a temporary file. Removing all of them would take those of other programs too."""
-    if command.program == "rm" and (path.name == "*" or guard.root.is_relative_to(path) or str(path) in _SCRATCH):
+    scratch = [Path(guard.root, native_path(folder)) for folder in _SCRATCH]
+    if command.program == "rm" and (path.name == "*" or guard.root.is_relative_to(path) or path in scratch):
         return False
-    return any(map(path.is_relative_to, _SCRATCH)) and not path.is_relative_to(Path.home())
+    # On Windows the folder of temporary files is in the home.
+    home = Path.home()
+    return any(
+        path.is_relative_to(each) and (home in each.parents or not path.is_relative_to(home)) for each in scratch
+    )
 
 
 def _is_remade(name: str) -> bool:

@@ -1,6 +1,8 @@
 """A small project, and a policy for it. Command lines are only ever judged, never run."""
 
 import os
+import re
+import shutil
 
 import pytest
 
@@ -8,7 +10,11 @@ from jace.agent_core.policy.policy import Policy
 from support.gate import shell
 
 LINKS = os.name == "posix"
-"""Windows lets few users make symbolic links, so the lines that go through one are left out there."""
+
+
+def applies(line):
+    """Windows lets few users make symbolic links, and Wine has no git."""
+    return LINKS or not (re.search(r"sub/(out|\*)", line) or (re.search(r"\bgit\b", line) and not shutil.which("git")))
 
 
 @pytest.fixture
@@ -30,9 +36,7 @@ def expect():
     """`expect(policy, "ask", table)` judges each line of a table, in which `⏎` is a line feed."""
 
     def check(policy, outcome, table):
-        lines = [
-            line.strip().replace("⏎", "\n") for line in table.strip().splitlines() if LINKS or "sub/out" not in line
-        ]
+        lines = [line.strip().replace("⏎", "\n") for line in table.strip().splitlines() if applies(line)]
         verdicts = {line: policy.judge(shell(line)) for line in lines}
         assert {line: verdict for line, verdict in verdicts.items() if verdict.outcome != outcome} == {}
 

@@ -77,7 +77,7 @@ def test_what_formatters_and_servers_run_is_guarded(project, home, make_config):
     put(home, {".jace/mcp.json": {"mcpServers": {"a": {"command": "node", "args": ["main.js", "."], "cwd": "mcp"}}}})
     put(project, {".venv/pyvenv.cfg": "", ".venv/bin/black": ""})
     tools = {"tools.formatters": {"*.py": "black", "*.js": "prettier --write"}, "tools.linters": {"*": "ci/lint"}}
-    policy = Policy(make_config(FREE | tools, PATH=f"{project}/.venv/bin:{os.environ['PATH']}"))
+    policy = Policy(make_config(FREE | tools, PATH=f"{project}/.venv/bin{os.pathsep}{os.environ['PATH']}"))
     guarded = "mcp/main.js .venv/lib/black/a.py .prettierrc.js ci/lint .venv/bin/git"
     assert asking(policy, f"{guarded} src/a.py src/a.js") == guarded.split()
 

@@ -12,7 +12,7 @@ from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.changes import git
-from support.gate import read, shell, turn, write
+from support.gate import in_bash, read, shell, turn, write
 from support.model_replies import call
 
 AUTO = {"permissions.mode": "auto"}
@@ -126,7 +126,7 @@ def test_a_denied_file_that_git_ignores_costs_no_question(private, project, make
     ],
 )
 def test_paths_are_read_as_claude_code_reads_them(pattern, denied, free, project, make_config):
-    claude(project, "settings.local.json", deny=[f"Read({pattern.format(project=project)})"])
+    claude(project, "settings.local.json", deny=[f"Read({pattern.format(project=in_bash(project))})"])
     assert outcomes(Policy(make_config(AUTO)), read(denied), write(denied), read(free)) == "deny deny allow"
 
 

@@ -10,7 +10,7 @@ from jace.agent_core.workspace.output import Excerpt, Output
 
 
 def decoded(*reads, **options):
-    decoder = OutputDecoder(**options)
+    decoder = OutputDecoder(**{"code_page": ""} | options)
     return "".join(map(decoder.decode, reads)) + decoder.decode(b"", final=True)
 
 
