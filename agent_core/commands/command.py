@@ -1,23 +1,17 @@
-"""What a slash command is and returns, and what commands share: arguments, subcommands, pickers and saving settings."""
+"""What a slash command is and returns, and what commands share: arguments, subcommands and pickers.
 
-import asyncio
-import stat
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+The screen imports it for its own commands, so it must not import the agent or the settings.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from jace.agent_core.agent import Agent
-from jace.agent_core.errors import JaceError, NoModel, SettingsError
+from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment
 from jace.agent_core.events.display import Report
 from jace.agent_core.events.questions import Choice, Option
-from jace.agent_core.llm.resolve import resolve
-from jace.agent_core.settings.atomic import replace
-from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.debug_log import start_debug_log
-from jace.agent_core.settings.keys import Key
 from jace.agent_core.text.language import marked, tr
 
 if TYPE_CHECKING:
@@ -120,35 +114,3 @@ async def picked(agent: "Agent", topic: str, title: str, options: Iterable[Optio
     """Have the user pick an option. Returns its value, which is empty if they picked none."""
     answer = await agent.ask(Choice(topic=topic, title=title, options=tuple(options), current=current))
     return answer.text if answer.choice == "yes" else ""
-
-
-async def save_and_apply(agent: Agent, values: Mapping[Key, Any], model: str = "") -> None:
-    """Save settings and use them. Raises `SettingsError`, with the file unchanged, if Jace could not start so."""
-    before = agent.config
-    saved = await asyncio.to_thread(_saved, before, values)
-    if saved.secrets != before.secrets or saved.settings.log != before.settings.log:
-        start_debug_log(saved)
-    agent.configure(saved, model)
-
-
-def overridden(config: Config, key: Key, when: str) -> str:
-    """A sentence on what outranks the saved value, if anything does. `when` is a marked text, such as `For now`."""
-    source = config.sources.get(".".join(key), str(config.file))
-    if str(config.file) in source.split(", "):
-        return ""
-    return tr("{when}, {source} overrides the saved value.", when=tr(when), source=source)
-
-
-def _saved(config: Config, values: Mapping[Key, Any]) -> Config:
-    from jace.agent_core.settings.save import save
-
-    path = config.file
-    old = (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) if path.exists() else None
-    saved = save(config, values)
-    try:
-        with suppress(NoModel):
-            resolve(saved)
-    except SettingsError as error:
-        replace(path, *old) if old else path.unlink()
-        raise SettingsError("Not saved: {error}", error=error) from None
-    return saved

@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, overridden, said, save_and_apply, unquoted
+from jace.agent_core.commands.command import Command, Outcome, said, unquoted
 from jace.agent_core.commands.model import switch
+from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.data import parse_json
 from jace.agent_core.events.display import Report

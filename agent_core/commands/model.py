@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, overridden, picked, said, save_and_apply
+from jace.agent_core.commands.command import Command, Outcome, picked, said
+from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.context.size import measure
 from jace.agent_core.errors import JaceError, SettingsError
 from jace.agent_core.events.data import encode

@@ -1,7 +1,8 @@
 """`/browser`: shows or changes which browser the session uses."""
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, said, save_and_apply
+from jace.agent_core.commands.command import Command, Outcome, said
+from jace.agent_core.commands.saving import save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.display import Report

@@ -7,7 +7,8 @@ from functools import partial
 import msgspec
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.commands.command import Command, Outcome, first_word, overridden, said, save_and_apply
+from jace.agent_core.commands.command import Command, Outcome, first_word, said
+from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.display import Report
