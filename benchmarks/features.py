@@ -55,9 +55,10 @@ ENTRIES = 10_000
 UNCOMPRESSED = 400
 PROBE, PROBE_SECONDS = "\x1b[57383u", 0.02
 PATIENCE = 600
+LONG = "".join(f"def price_{n}(item):\n    '''Rounds.'''\n    return round(item.cost * {n})\n\n\n" for n in range(1000))
 KEYS = {"escape": "\x1b[27u", "shift+tab": "\x1b[Z", "ctrl+up": "\x1b[1;5A", "pageup": "\x1b[5~", "pagedown": "\x1b[6~"}
 KEYS |= {f"f{n}": f"\x1b[{code}~" for n, code in enumerate((11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24), 1)}
-IN_A_PANEL = ("\x1b[B", "\x1b[C", KEYS["pagedown"], "\x1b[F")
+IN_A_PANEL = ("\x1b[B", KEYS["pagedown"], "\x1b[F", "\x1b[C")
 TYPED = {"@ and a few letters": "@tes", "/ and a letter": "/c", "search the transcript": "\x06coupon"}
 
 
@@ -331,7 +332,7 @@ def measure(source: Path | None, door: str, only: str) -> Iterator[tuple[Case, T
         environ["JACE_WEB__ALLOW_HOSTS"] = json.dumps([server.url.split("/")[2]])
         server.default = model = Model()
         place = Place(root, environ)
-        values = subjects(root) | {"page": f"{server.url}/models"}
+        values = subjects(root) | {"page": f"{server.url}/models", "long": LONG}
         wanted = [case for case in cases(*asyncio.run(fill(place)), values) if re.search(f"^open$|{only}", case.name)]
         opening: AbstractContextManager[Door] = DOORS[door](place)
         with opening as run:

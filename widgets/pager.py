@@ -14,14 +14,15 @@ from jace.agent_core.text import one_line
 from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.overlay import CloseOnceScreen
-from jace.widgets.render.excerpt import body_lines, settled
+from jace.widgets.render.excerpt import body_lines, hunk_header, settled
 from jace.widgets.render.lines import ink, wrap_text
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 from jace.widgets.transcript.reader import Reader
 
 _PAGE_BYTES = 16_000
 _STYLED_BYTES = 200_000
-"""Up to this size a diff, code or Markdown is drawn whole, in colour."""
+"""Up to this size a diff, code or Markdown is drawn in colour."""
+_STYLED_PAGE_BYTES = 8_000
 _LINE_BYTES = 60
 """A guess, for the scrollbar."""
 
@@ -45,9 +46,12 @@ class _Page(Entry):
     def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
         if self._display.kind in ("text", "command"):
             return Drawing(wrap_text(self.source(), draw_style.width, ink(draw_style.palette.text)))
-        return Drawing(
-            body_lines(self.source(), self._display.kind, self._display.path, draw_style.width, draw_style.palette)
-        )
+        shown, lead = self._display, ""
+        if shown.kind == "diff":
+            start = self._edge(self._start)
+            self._file.seek(0)
+            lead = hunk_header(self._file.read(start).decode(errors="replace"))
+        return Drawing(body_lines(lead + self.source(), shown.kind, shown.path, draw_style.width, draw_style.palette))
 
     def _edge(self, offset: int) -> int:
         """The next start of a line; in a huge line, the next start of a character."""
@@ -102,7 +106,8 @@ class Pager(CloseOnceScreen):
         self._text.window.following = False
         size = self._file.seek(0, 2)
         if size <= _STYLED_BYTES and display.kind not in ("text", "command"):
-            self._text.sheet.add(_Page(self._file, 0, size, display))
+            step = size if size <= _PAGE_BYTES or display.kind == "markdown" else _STYLED_PAGE_BYTES
+            self._text.sheet.reset(_Page(self._file, at, step, display) for at in range(0, size or 1, step or 1))
         else:
             plain = Display(verb=display.verb)
             self._text.sheet.reset(_Page(self._file, at, _PAGE_BYTES, plain) for at in range(0, size, _PAGE_BYTES))

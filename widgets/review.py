@@ -29,7 +29,7 @@ from jace.widgets.fitting import left_aligned, path_end
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import CloseOnceScreen, Overlay
 from jace.widgets.render.display import display_lines
-from jace.widgets.render.lines import Line, ink, wrap_text
+from jace.widgets.render.lines import LazyLines, Line, ink, wrap_text
 
 
 def _button() -> str:
@@ -53,7 +53,8 @@ class Hunks(ScrollView, can_focus=False):
         self.cursor = 0
         self._palette = palette
         self._shown = Display(verb="")
-        self._lines: list[Line] = []
+        self._laid_out: tuple[Display, int] | None = None
+        self._lines = LazyLines()
         self._starts: list[int] = []
         """The line of each hunk's heading."""
 
@@ -119,12 +120,15 @@ class Hunks(ScrollView, can_focus=False):
         return [Segment(f"{title} ", ink(colour, bold=chosen)), Segment(_button(), ink(colour, palette.surface))]
 
     def _lay_out(self) -> None:
-        self._lines, self._starts = [], []
+        if self._laid_out == (self._shown, self._width):
+            return
+        self._laid_out, self._lines, self._starts = (self._shown, self._width), LazyLines(), []
         for hunk in hunks_of(self._shown):
             self._starts.append(len(self._lines))
-            self._lines += [[], *display_lines(replace(self._shown, body=hunk), self._width - 1, self._palette)]
+            self._lines.extend([[]])
+            self._lines.extend(display_lines(replace(self._shown, body=hunk), self._width - 1, self._palette))
         if not self._lines:
-            self._lines = wrap_text(" " + tr("No lines to show."), self._width - 1, ink(self._palette.muted))
+            self._lines.extend(wrap_text(" " + tr("No lines to show."), self._width - 1, ink(self._palette.muted)))
         self.virtual_size = Size(self._width, len(self._lines))
 
 
@@ -244,7 +248,7 @@ class ReviewScreen(CloseOnceScreen):
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
-        with Container(id="body"):
+        with Container(id="body", classes="-wide" if self.app.size.width >= _WIDE else ""):
             yield self._list
             with Vertical():
                 yield Static(id="file")

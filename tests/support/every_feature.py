@@ -1,7 +1,7 @@
 """What a user types, and what the model calls, to use each feature once. `benchmarks/features.py` times them.
 
 `{file}` stands for a source file, `{symbol}` for a much used name that it defines, `{many}` for 300 source files,
-and `{page}` for a page on loopback.
+`{long}` for 5,000 lines of code and `{page}` for a page on loopback.
 """
 
 import json
@@ -22,6 +22,7 @@ CALLS = [
     ("execute_command", {"command": "perl -e 2"}),
     ("execute_command", {"command": "perl -pi -e 's/return /return  /' {many}"}),
     ("execute_command", {"command": "seq 200000"}),
+    ("write_file", {"path": ".long.py", "content": "{long}"}),
     ("job", {}),
     ("write_file", {"path": "timed.py", "content": "def timed():\n    return 1\n"}),
     ("edit_file", {"path": "timed.py", "old_string": "1", "new_string": "2"}),

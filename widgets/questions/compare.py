@@ -22,7 +22,7 @@ from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.render.display import display_lines
-from jace.widgets.render.lines import Line, clean, clip, ink, wrap_text
+from jace.widgets.render.lines import LazyLines, clean, clip, ink, wrap_text
 
 _TWO_FIT = 110
 _STEPS = {"up": -1, "down": 1, "left": -1, "right": 1}
@@ -69,45 +69,47 @@ class _Diffs(Widget):
     def __init__(self, modal: "CompareModal") -> None:
         super().__init__()
         self._modal = modal
-        self._drawn: dict[tuple[int, int, bool], list[Strip]] = {}
+        self._drawn: dict[tuple[int, int, bool], LazyLines] = {}
 
     def redraw(self) -> None:
         self._drawn.clear()
         self.refresh(layout=True)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return max(map(len, self._columns(width)))
+        return max(len(lines) for lines, _ in self._columns(width))
 
     def render_line(self, y: int) -> Strip:
         columns = self._columns(self.size.width)
-        first, *others = [lines[y] if y < len(lines) else Strip.blank(lines[0].cell_length) for lines in columns]
+        first, *others = [
+            Strip(lines[y] if y < len(lines) else []).adjust_cell_length(width) for lines, width in columns
+        ]
         gap = Strip([Segment(_GAP, ink(self._modal.palette.muted))])
         line = Strip.join([first, gap, *others]) if others else first
         return line.adjust_cell_length(self.size.width).apply_style(self.rich_style)
 
-    def _columns(self, width: int) -> list[list[Strip]]:
+    def _columns(self, width: int) -> list[tuple[LazyLines, int]]:
+        """Each column's lines and width."""
         cursor, shown = self._modal.cursor, [self._modal.cursor]
         if width >= _TWO_FIT and len(self._modal.options) > 1:
             shown, width = [0, cursor or 1], (width - len(_GAP)) // 2
         keys = [(index, max(width, 20), index == cursor) for index in shown]
         for key in keys:
             if key not in self._drawn:
-                lines = _changes(self._modal.options[key[0]], key[1], key[2], self._modal.palette)
-                self._drawn[key] = [Strip(line).adjust_cell_length(key[1]) for line in lines]
-        return [self._drawn[key] for key in keys]
+                self._drawn[key] = _changes(self._modal.options[key[0]], key[1], key[2], self._modal.palette)
+        return [(self._drawn[key], key[1]) for key in keys]
 
 
-def _changes(option: Option, width: int, here: bool, palette: Palette) -> list[Line]:
+def _changes(option: Option, width: int, here: bool, palette: Palette) -> LazyLines:
     muted = ink(palette.muted)
     title = Segment(f"{one_line(option.label)} ", ink(palette.accent if here else palette.text, bold=True))
-    lines = [[title, Segment("─" * width, muted)]]
     about = wrap_text(clean(revealed(option.preview)), width, muted) if option.preview else []
-    lines += about[:_PREVIEW_LINES]
+    lines = LazyLines([[title, Segment("─" * width, muted)], *about[:_PREVIEW_LINES]])
     for shown in option.displays:
         name = Segment(one_line(f"{tr(shown.verb)} {shown.subject}"), ink(palette.text, bold=True))
-        lines.append(clip([name, Segment(f"  {one_line(shown.note)}", muted)], width))
-        lines += display_lines(shown, width, palette) if shown.body else []
-    return [*lines, [], *about] if len(about) > _PREVIEW_LINES else lines
+        lines.extend([clip([name, Segment(f"  {one_line(shown.note)}", muted)], width)])
+        lines.extend(display_lines(shown, width, palette) if shown.body else ())
+    lines.extend([[], *about] if len(about) > _PREVIEW_LINES else ())
+    return lines
 
 
 class CompareModal(QuestionModal):

@@ -22,6 +22,7 @@ from jace.agent_core.text.language import plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.render.display import display_lines
+from jace.widgets.render.lines import LazyLines
 
 
 class Preview(Widget):
@@ -45,11 +46,11 @@ class Preview(Widget):
     def render_line(self, y: int) -> Strip:
         width = self.size.width
         lines = self._lines(width)
-        line = lines[y] if y < len(lines) else Strip([])
+        line = Strip(lines[y] if y < len(lines) else [])
         return line.adjust_cell_length(width).apply_style(self.rich_style)
 
-    def _draw(self, width: int) -> list[Strip]:
-        return [Strip(line) for line in display_lines(self._shown, max(width, 20), self._palette)]
+    def _draw(self, width: int) -> LazyLines:
+        return display_lines(self._shown, max(width, 20), self._palette)
 
 
 Hints = list[tuple[str, str]]

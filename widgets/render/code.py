@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, groupby
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from rich.style import Style
 
 from jace.agent_core.events.display import FILE_HEADING
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import Line, Trim, fill, fold, hang, ink, paint, text_of
+from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, hang, ink, paint, text_of
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -98,6 +98,8 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _TOKENS = re.compile(r"[A-Za-z0-9_]+| +|.")
 _MOST_TOKENS_COMPARED = 300
 _MOST_PAIRS_COMPARED = 100
+_SHORT_PART, _LONG_PART = 80, 300
+"""How many lines of a long hunk are coloured at once."""
 
 
 @dataclass
@@ -110,16 +112,40 @@ class _Row:
     """The file whose part of the diff this row heads."""
 
 
-def diff_lines(diff: str, language: str, width: int, palette: Palette) -> list[Line]:
+def diff_lines(diff: str, language: str, width: int, palette: Palette) -> LazyLines:
     """The lines of a diff, which must already be free of tabs and control characters."""
-    rows = list(_parse(diff, palette))
-    for in_file, hunk in groupby(rows, key=lambda row: bool(row.sign)):
-        if in_file:
-            _highlight_hunk(list(hunk), language, palette)
-        elif heads := [row.file for row in hunk if row.file]:
-            language = language_of(heads[-1])
+    rows, lines = list(_parse(diff, palette)), LazyLines()
     digits = len(str(max((row.number for row in rows), default=0)))
-    return [line for row in rows for line in _draw(row, digits, width, palette)]
+
+    def draw(part: list[_Row], language: str | None) -> list[Line]:
+        if language is not None:
+            _highlight_hunk(part, language, palette)
+        return [line for row in part for line in _draw(row, digits, width, palette)]
+
+    for in_file, run in groupby(rows, key=lambda row: bool(row.sign)):
+        if in_file:
+            for part in _parts(list(run)):
+                lines.add(sum(len(fold(row.line, width - digits - 4)) for row in part), partial(draw, part, language))
+        else:
+            lines.extend(draw(between := list(run), None))
+            language = next((language_of(row.file) for row in reversed(between) if row.file), language)
+    return lines
+
+
+def _parts(hunk: list[_Row]) -> Iterator[list[_Row]]:
+    """A long hunk in parts. A lexer starts afresh in each, so each begins with a least indented paragraph."""
+    start = 0
+    while len(hunk) - start > _LONG_PART:
+        ends = range(start + _SHORT_PART, start + _LONG_PART)
+        after_gaps = [end for end in ends if not text_of(hunk[end - 1].line) and text_of(hunk[end].line)]
+        end = min(after_gaps, key=lambda end: _indent(hunk[end]), default=ends.stop)
+        yield hunk[start:end]
+        start = end
+    yield hunk[start:]
+
+
+def _indent(row: _Row) -> int:
+    return len(text := text_of(row.line)) - len(text.lstrip())
 
 
 def _parse(diff: str, palette: Palette) -> Iterator[_Row]:

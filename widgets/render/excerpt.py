@@ -29,7 +29,7 @@ def body_lines(text: str, kind: str, path: str, width: int, palette: Palette) ->
     """The lines of a text. `kind` and `path` are those of a `Display`."""
     match kind:
         case "diff":
-            return diff_lines(clean(text), language_of(path), width, palette)
+            return list(diff_lines(clean(text), language_of(path), width, palette))
         case "code":
             return code_lines(clean(text), language_of(path), width, palette)
         case "markdown":
@@ -45,7 +45,7 @@ def excerpt(text: str, kind: str, path: str, width: int, palette: Palette, limit
     start = _back(text, around, limit if at_end else limit // 4 + 1, room if at_end else room // 8)
     # One spare line, because the header of a diff's first hunk is not drawn.
     part = "\n".join(text[start : start + room + width].split("\n")[: limit + 1])
-    lead = _hunk_header(text[:start]) if kind == "diff" else ""
+    lead = hunk_header(text[:start]) if kind == "diff" else ""
     lines = body_lines(lead + part, kind, path, width, palette)
     unread = text[:start] + text[start + len(part) :]
     left_out = max(0, len(lines) - limit) + max(unread.count("\n"), -(-len(unread) // width))
@@ -58,7 +58,7 @@ def _back(text: str, offset: int, lines: int, characters: int) -> int:
     return offset - len("\n".join(before.split("\n")[-lines:]))
 
 
-def _hunk_header(before: str) -> str:
+def hunk_header(before: str) -> str:
     """The header that numbers a diff's lines rightly when it is drawn from the end of `before`."""
     headers = list(re.finditer(r"^@@ -(\d+)\S* \+(\d+).*\n", before, re.MULTILINE))
     if not headers:

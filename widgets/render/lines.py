@@ -1,8 +1,9 @@
 """Lines of styled text: measuring, wrapping and cutting by terminal cells."""
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
@@ -32,6 +33,37 @@ def ink(colour: str | None = None, on: str | None = None, *, bold: bool = False,
     """A style from a palette's colours. Rich names the terminal's own without Textual's `ansi_`."""
     colour, on = (name.removeprefix("ansi_") if name else None for name in (colour, on))
     return Style(color=colour, bgcolor=on, bold=bold or None, italic=italic or None)
+
+
+class LazyLines:
+    """Lines in parts of known height, each drawn when it is first read. So a long text opens as soon as a short one."""
+
+    def __init__(self, lines: Iterable[Line] = ()) -> None:
+        self._starts, self._parts = [0], list[Callable[[], list[Line]]]()
+        self.extend(lines)
+
+    def add(self, height: int, draw: Callable[[], list[Line]]) -> None:
+        self._starts.append(len(self) + height)
+        self._parts.append(cache(draw))
+
+    def extend(self, lines: Iterable[Line]) -> None:
+        if isinstance(lines, LazyLines):
+            offset = len(self)
+            self._starts += [offset + start for start in lines._starts[1:]]
+            self._parts += lines._parts
+        elif drawn := list(lines):
+            self.add(len(drawn), lambda: drawn)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, y: int) -> Line:
+        part = bisect_right(self._starts, y) - 1
+        # Colours that split an emoji can make a line seem to fit, and so the part shorter than was measured.
+        return next(iter(self._parts[part]()[y - self._starts[part] :]), [])
+
+    def __iter__(self) -> Iterator[Line]:
+        return (line for draw in self._parts for line in draw())
 
 
 def clean(text: str) -> str:

@@ -8,7 +8,7 @@ DARK = PALETTES["dark"]
 
 
 def diff(body, width=40):
-    return display_lines(Display(verb="Edit", kind="diff", body=body, path="a.py"), width, DARK)
+    return list(display_lines(Display(verb="Edit", kind="diff", body=body, path="a.py"), width, DARK))
 
 
 def test_a_diff_of_several_files_has_a_heading_for_each():
@@ -68,3 +68,13 @@ def test_changed_words_are_underlined_without_colour(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     _, new = diff("@@ -1 +1 @@\n-return price * 2\n+return cost * 2\n")
     assert [part.text for part in new if part.style.underline] == ["cost"]
+
+
+def test_each_line_of_a_long_diff_is_at_its_place_whichever_is_read_first():
+    code = [line for n in range(400) for line in (f"def f{n}():", f'    """价格 {"x" * (n % 50)}', "", '    """', "")]
+    body = "@@ -0,0 +1,2000 @@\n" + "".join(f"+{line}\n" for line in code)
+    shown = Display(verb="Write", kind="diff", body=body, path="a.py")
+    lines, in_order = display_lines(shown, 40, DARK), list(display_lines(shown, 40, DARK))
+    assert [lines[y] for y in reversed(range(len(lines)))] == in_order[::-1]
+    keywords = {part.style for line in in_order for part in line if part.text.strip() == "def"}
+    assert len(keywords) == 1 and sum(part.text.strip() == "def" for line in in_order for part in line) == 400
