@@ -4,6 +4,7 @@ A test is skipped at the moment that its own code asks for such a thing, or beca
 itself asks for something which only POSIX has is a failure.
 """
 
+import asyncio
 import ctypes
 import inspect
 import re
@@ -33,10 +34,6 @@ _SCRIPTS_A_COMMAND = r'"execute_command",|\bexecute\('
 _SENDS_A_SIGNAL = r"send_signal\(|killpg\(|os\.kill\("
 _running = None
 _lacking = pytest.StashKey()
-
-
-class Lacks(pytest.skip.Exception, SystemExit):
-    """Skips a test. Only a `SystemExit` gets through an event loop."""
 
 
 def _called_by_test():
@@ -75,7 +72,13 @@ def _lack(event, arguments):
 def _audit(event, arguments):
     if _running and event in ("os.symlink", "os.chmod", "subprocess.Popen") and (lack := _lack(event, arguments)):
         _running.stash.setdefault(_lacking, lack)
-        raise Lacks(lack)
+        if "bash.exe" not in str(arguments[1]) or _called_by_test():
+            pytest.skip(f"needs {lack}")
+        # Jace is starting it, and would not pass a skip on.
+        for task in asyncio.all_tasks():
+            if task.get_coro().__qualname__ == _running.function.__qualname__:
+                task.cancel()
+        raise OSError(lack)
 
 
 def _posix_only(error):
