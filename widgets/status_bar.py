@@ -19,16 +19,33 @@ from jace.agent_core.events import (
 from jace.agent_core.events.features import ServersChanged, ServerState
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.talk import TALK
-from jace.agent_core.text import one_line
+from jace.agent_core.text import one_line, tokens
 from jace.agent_core.text.language import tr
 from jace.widgets.fitting import spread
-from jace.widgets.sidebar.usage import cache_share, context_use
 from jace.widgets.textual_fixes import after
 
 _GAP = Content("   ")
 _DOT = Content(" · ")
 _FLASH_SECONDS = 3
 _USUAL_MODE = "react"
+
+
+def _nearly_full(measured: ContextMeasured) -> bool:
+    return measured.warn_at is not None and measured.used >= measured.warn_at
+
+
+def context_use(measured: ContextMeasured) -> Content:
+    """The use of the window, as `~38K/192K`. `~` marks an estimate, and `!` a window that is nearly full."""
+    used = ("~" if measured.estimated and measured.used else "") + tokens(measured.used)
+    if not measured.window:
+        return Content(tr("{count} tokens", count=used))
+    text = f"{used}/{tokens(measured.window)}"
+    return Content.styled(f"{text}!", "$warning") if _nearly_full(measured) else Content(text)
+
+
+def cache_share(bill: Bill) -> Content:
+    usage = bill.usage
+    return Content(tr("cache {share:.0%}", share=usage.cached / usage.input) if usage.cached and usage.input else "")
 
 
 class StatusBar(Widget):

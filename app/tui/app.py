@@ -6,7 +6,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import NoneType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events, work
 from textual.app import ComposeResult
@@ -25,12 +25,14 @@ from jace.app.tui.look import Look
 from jace.app.tui.session_view import SessionView
 from jace.app.tui.sessions import Opening, Sessions
 from jace.themes.palette import PALETTES, Palette, textual_theme
-from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.prompt.prompt import Prompt
-from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.session_strip import SessionStrip
 from jace.widgets.textual_fixes import ASK_FOR_BACKGROUND, SturdyApp, opened, write_to_terminal
-from jace.widgets.transcript import Transcript
+
+if TYPE_CHECKING:
+    from jace.widgets.agents.strip import AgentStrip
+    from jace.widgets.questions.queue import QuestionQueue
+    from jace.widgets.transcript import Transcript
 
 
 class JaceApp(SturdyApp):
@@ -102,15 +104,15 @@ class JaceApp(SturdyApp):
         return self.view.session
 
     @property
-    def transcript(self) -> Transcript:
+    def transcript(self) -> "Transcript":
         return self.view.transcript
 
     @property
-    def agents(self) -> AgentStrip:
+    def agents(self) -> "AgentStrip":
         return self.view.agents
 
     @property
-    def questions(self) -> QuestionQueue:
+    def questions(self) -> "QuestionQueue":
         return self.view.questions
 
     @property
@@ -126,7 +128,7 @@ class JaceApp(SturdyApp):
             return
         self.palette = self._use_theme(palette)
         for view in self.sessions.views:
-            for pane in (view.transcript, view.questions, view.composer):
+            for pane in (view.transcript, view.questions, view.composer) if view.has_panes else (view.composer,):
                 pane.set_palette(self.palette)
 
     async def run_command(self, line: str) -> Result:

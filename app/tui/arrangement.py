@@ -27,9 +27,10 @@ class Arrangement:
     def follow_settings(self) -> None:
         app, ui = self._app, self._app.look
         self._peeking &= self._narrow
-        app.view.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
-        app.view.activity.display = app.size.height >= _ROOMY_ROWS
-        app.view.activity.refresh()
+        if app.view.has_panes:
+            app.view.sidebar.set_class(not (self._peeking if self._narrow else ui.sidebar), "-folded")
+            app.view.activity.display = app.size.height >= _ROOMY_ROWS
+            app.view.activity.refresh()
         app.sessions.strip.display = app.size.height >= _ROOMY_ROWS or len(app.sessions.views) > 1
         app.sessions.strip.set_class(app.size.height >= _RULED_ROWS, "-ruled")
         too_small = app.size.width < _FEWEST_COLUMNS or app.size.height < _FEWEST_ROWS

@@ -52,6 +52,8 @@ class Keyboard:
 
     async def route(self, event: Key | Paste) -> bool:
         """Give the focus to the pane that the key is for. True means that the key is used up."""
+        if not self._app.view.has_panes:
+            return False
         app, questions = self._app, self._app.questions
         cancels = app.keymap.changes.get("app.cancel", "escape").split(",")
         if app.at_home and isinstance(event, Key) and event.key in cancels and "escape" not in cancels:
@@ -122,12 +124,12 @@ _BROWSING = {
 def hints(view: "SessionView", keymap: Keymap) -> Hints:
     """The keys that fit the moment, the most useful first, since a narrow status bar drops the last."""
     key = keymap.label
-    if view.transcript.has_focus:
+    if view.has_panes and view.transcript.has_focus:
         bindings = {binding.id: binding for binding in view.transcript.BINDINGS if isinstance(binding, Binding)}
         return [(key_label(keymap.keys(bindings[name])[0]), tr(what)) for name, what in _BROWSING.items()]
     if view.lost:
         return [("enter", tr("resume")), ("/exit", tr("quit"))]
-    if view.questions.modal:
+    if view.has_panes and view.questions.modal:
         return view.questions.modal.hints() if view.questions.armed else []
     stop = [(key("app.cancel"), tr("stop"))] if view.composer.busy or view.activity.has_commands else []
     general = [(key("app.palette"), tr("palette")), (key("app.keys"), tr("keys"))]

@@ -10,15 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 from textual.keys import KEY_NAME_REPLACEMENTS, format_key
 
-from jace.agent_core.text.language import marked, tr
-from jace.widgets.sidebar import PANELS
+from jace.agent_core.text.language import tr
 
-_IN_DETAIL = {
-    "sidebar.plan": marked("Plan in detail"),
-    "sidebar.changes": marked("Changes in detail"),
-    "sidebar.context": marked("Context in detail"),
-    "sidebar.cost": marked("Cost in detail"),
-}
 BINDINGS: list[BindingType] = [
     Binding("escape", "cancel", "Stop the turn", id="app.cancel"),
     Binding("ctrl+c", "interrupt", "Copy, clear, stop or quit", id="app.interrupt", priority=True),
@@ -36,11 +29,10 @@ BINDINGS: list[BindingType] = [
     Binding("alt+p", "switch_session(-1)", "Previous session", id="app.previous_session", priority=True),
     Binding("f8", "flip('status_bar')", "Show or hide the status bar", id="app.status_bar", priority=True),
     Binding("f9", "flip('mouse')", "Release or take the mouse", id="app.mouse", priority=True),
-    *(
-        Binding(kind.KEY, f"command({kind.COMMAND!r})", _IN_DETAIL[key_id], id=key_id, priority=True)
-        for key_id, kind in PANELS.items()
-        if kind.KEY
-    ),
+    Binding("f5", "command('/tree')", "Plan in detail", id="sidebar.plan", priority=True),
+    Binding("f4", "command('/diff')", "Changes in detail", id="sidebar.changes", priority=True),
+    Binding("f2", "command('/context')", "Context in detail", id="sidebar.context", priority=True),
+    Binding("f3", "command('/cost')", "Cost in detail", id="sidebar.cost", priority=True),
 ]
 
 _MODULES_WITH_KEYS = (

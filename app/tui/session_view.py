@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
@@ -37,21 +38,20 @@ from jace.app.tui import panels
 from jace.app.tui.composer import Composer
 from jace.app.tui.keyboard import hints, tips
 from jace.app.tui.link import Link
-from jace.widgets.activity import Activity
-from jace.widgets.agents.strip import AgentStrip
-from jace.widgets.questions.queue import QuestionQueue
 from jace.widgets.session_strip import Standing, Tab
-from jace.widgets.sidebar import Sidebar
-from jace.widgets.sidebar.panel import Panel
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.textual_fixes import after, write_to_terminal
-from jace.widgets.transcript import Transcript
-from jace.widgets.transcript.sheet_view import FRAME_SECONDS
 from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
+    from jace.widgets.activity import Activity
+    from jace.widgets.agents.strip import AgentStrip
     from jace.widgets.questions.modal import QuestionModal
+    from jace.widgets.questions.queue import QuestionQueue
+    from jace.widgets.sidebar import Sidebar
+    from jace.widgets.sidebar.panel import Panel
+    from jace.widgets.transcript import Transcript
 
 _LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status_bar")
 _SIDEBAR_LAG = 0.04
@@ -73,38 +73,56 @@ class SessionView(Vertical):
         """Its host has died, or was stopped."""
         self.leaving: Literal["exit", "detach"] = "detach"
         """What becomes of the session when the screen lets go of it."""
-        look, label = app.look, app.keymap.label
+        look = app.look
         self.welcome = Welcome(look.version, tips(app.keymap))
         self.welcome.display = welcome
-        self.transcript = self.transcript_of(MAIN)
-        self.agents = AgentStrip(label("sidebar.plan"), label("app.agents"))
         self.composer = Composer(look, app.keymap.changes)
         self.prompt = self.composer.prompt
-        names = self.agents.progress.roster.name
-        self.questions = QuestionQueue(
-            self.prompt, app.palette, self._is_open, names, look.typing_pause, look.answer_delay
-        )
-        self.sidebar = Sidebar(label)
-        self.activity = Activity(self.sidebar.in_short)
         self.status_bar = StatusBar()
         self._conversation = Vertical(self.welcome)
-        panes = (
-            self.welcome,
-            self.transcript,
-            self.agents,
-            self.activity,
-            self.questions,
-            self.composer,
-            self.status_bar,
-        )
-        self._readers: list[Callable[[Sequence[Event]], None]] = [pane.apply for pane in panes]
-        self._readers += [self._feed_sidebar, self._show_progress, lambda _: self.show_hints()]
+        self._readers: list[Callable[[Sequence[Event]], None]] = []
         self._settings: dict[str, Any] = {name: getattr(look, name) for name in _LIVE_SETTINGS}
         self._unread: list[Event] = []
         self._for_sidebar: list[Event] = []
         self._in_view = asyncio.Event()
         self._in_view.set()
         self._caught_up = asyncio.Event()
+
+    @cached_property
+    def transcript(self) -> "Transcript":
+        return self.transcript_of(MAIN)
+
+    @cached_property
+    def agents(self) -> "AgentStrip":
+        from jace.widgets.agents.strip import AgentStrip
+
+        return AgentStrip(self._jace.keymap.label("sidebar.plan"), self._jace.keymap.label("app.agents"))
+
+    @cached_property
+    def questions(self) -> "QuestionQueue":
+        from jace.widgets.questions.queue import QuestionQueue
+
+        app, names = self._jace, self.agents.progress.roster.name
+        return QuestionQueue(
+            self.prompt, app.palette, self._is_open, names, app.look.typing_pause, app.look.answer_delay
+        )
+
+    @cached_property
+    def sidebar(self) -> "Sidebar":
+        from jace.widgets.sidebar import Sidebar
+
+        return Sidebar(self._jace.keymap.label)
+
+    @cached_property
+    def activity(self) -> "Activity":
+        from jace.widgets.activity import Activity
+
+        return Activity(self.sidebar.in_short)
+
+    @property
+    def has_panes(self) -> bool:
+        """Whether the panes above are in use. Asking for one sooner would hold up the first frame."""
+        return bool(self._readers)
 
     def compose(self) -> ComposeResult:
         """Only what the first frame needs. Textual draws every container again for each frame, so there are few."""
@@ -142,6 +160,18 @@ class SessionView(Vertical):
         self._jace.sessions.show_tabs()
 
     async def _mount_panes(self) -> None:
+        panes = (
+            self.welcome,
+            self.transcript,
+            self.agents,
+            self.activity,
+            self.questions,
+            self.composer,
+            self.status_bar,
+        )
+        self._readers = [pane.apply for pane in panes]
+        self._readers += [self._feed_sidebar, self._show_progress, lambda _: self.show_hints()]
+        self._jace.arrangement.follow_settings()
         self._jace.load_dialog_styles()
         with self.app.batch_update():
             await asyncio.gather(
@@ -174,8 +204,10 @@ class SessionView(Vertical):
         # The panes need their sizes.
         self.call_after_refresh(self._read_on)
 
-    def transcript_of(self, agent_id: str) -> Transcript:
+    def transcript_of(self, agent_id: str) -> "Transcript":
         """An empty transcript for an agent, to be given the events."""
+        from jace.widgets.transcript import Transcript
+
         return Transcript(
             self._jace.palette,
             lambda name: self.link.blobs.text(name),
@@ -242,6 +274,8 @@ class SessionView(Vertical):
 
     @work
     async def _follow(self) -> None:
+        from jace.widgets.transcript.sheet_view import FRAME_SECONDS
+
         try:
             async with aclosing(self.session.events(pace=FRAME_SECONDS)) as batches:
                 async for batch in batches:
@@ -352,16 +386,19 @@ class SessionView(Vertical):
     def on_composer_keys_wanted(self) -> None:
         self.start_command("/keys")
 
-    @on(Panel.Opened)
-    @on(AgentStrip.Opened)
-    def _open(self, message: Panel.Opened | AgentStrip.Opened) -> None:
+    def on_panel_opened(self, message: "Panel.Opened") -> None:
         self.start_command(message.command)
+
+    def on_agent_strip_opened(self, message: "AgentStrip.Opened") -> None:
+        self.start_command(message.command)
+
+    def on_question_queue_changed(self) -> None:
+        self.show_hints()
 
     async def on_question_modal_answered(self, message: "QuestionModal.Answered") -> None:
         await self.session.answer(message.question_id, message.answer)
 
     @on(Composer.HintsChanged)
-    @on(QuestionQueue.Changed)
     @on(DescendantFocus)
     def show_hints(self) -> None:
         self.status_bar.hint(hints(self, self._jace.keymap))

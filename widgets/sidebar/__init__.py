@@ -14,16 +14,13 @@ from jace.widgets.sidebar.panel import Panel
 from jace.widgets.sidebar.plan import PlanPanel
 from jace.widgets.sidebar.usage import ContextPanel, CostPanel
 
-PANELS: dict[str, type[Panel]] = {
-    f"sidebar.{kind.NAME.lower()}": kind
-    for kind in (PlanPanel, ChecksPanel, ChangesPanel, JobsPanel, ContextPanel, CostPanel)
-}
-"""From the top down, by the id of the key that opens each."""
+PANELS: tuple[type[Panel], ...] = (PlanPanel, ChecksPanel, ChangesPanel, JobsPanel, ContextPanel, CostPanel)
+"""From the top down."""
 
 
 class Sidebar(VerticalScroll, can_focus=False):
     def __init__(self, key_of: Callable[[str], str]) -> None:
-        self._panels = [kind(key_of(key_id) if kind.KEY else kind.COMMAND) for key_id, kind in PANELS.items()]
+        self._panels = [kind(key_of(kind.KEY) if kind.KEY else kind.COMMAND) for kind in PANELS]
         super().__init__(*self._panels, classes="-empty")
         self.changes = next(panel for panel in self._panels if isinstance(panel, ChangesPanel))
 

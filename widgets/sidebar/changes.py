@@ -21,7 +21,7 @@ _MARKS = {"created": ("A", "$success"), "changed": ("M", "$text-muted"), "delete
 class ChangesPanel(Panel):
     """The files that the session has changed."""
 
-    NAME, COMMAND, KEY = marked("Changes"), "/diff", "f4"
+    NAME, COMMAND, KEY = marked("Changes"), "/diff", "sidebar.changes"
 
     def __init__(self, key: str) -> None:
         super().__init__(key)

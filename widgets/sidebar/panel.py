@@ -20,9 +20,10 @@ class Panel(Widget):
 
     ALLOW_SELECT = False
     NAME: ClassVar[str]
-    """Its heading. In small letters it is also in the id of its key: `sidebar.cost`."""
+    """Its heading."""
     COMMAND: ClassVar[str]
     KEY: ClassVar[str] = ""
+    """The id of the App's binding that runs its command, if there is one."""
 
     @dataclass
     class Opened(Message):

@@ -22,7 +22,7 @@ _FEWEST_TASKS = 5
 class PlanPanel(Panel):
     """The plan or to-do list. A long one shows the part being worked on. A click opens the tree at that task."""
 
-    NAME, COMMAND, KEY = marked("Plan"), "/tree", "f5"
+    NAME, COMMAND, KEY = marked("Plan"), "/tree", "sidebar.plan"
 
     def __init__(self, key: str) -> None:
         super().__init__(key)

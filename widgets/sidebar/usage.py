@@ -1,4 +1,4 @@
-"""The sidebar's panels for the context and the cost, and their short forms for the status bar."""
+"""The sidebar's panels for the context and the cost."""
 
 from textual.content import Content
 
@@ -8,25 +8,13 @@ from jace.agent_core.text import tokens
 from jace.agent_core.text.language import marked, tr
 from jace.widgets.gauge import meter
 from jace.widgets.sidebar.panel import Panel
-
-
-def _nearly_full(measured: ContextMeasured) -> bool:
-    return measured.warn_at is not None and measured.used >= measured.warn_at
-
-
-def context_use(measured: ContextMeasured) -> Content:
-    """The use of the window, as `~38K/192K`. `~` marks an estimate, and `!` a window that is nearly full."""
-    used = ("~" if measured.estimated and measured.used else "") + tokens(measured.used)
-    if not measured.window:
-        return Content(tr("{count} tokens", count=used))
-    text = f"{used}/{tokens(measured.window)}"
-    return Content.styled(f"{text}!", "$warning") if _nearly_full(measured) else Content(text)
+from jace.widgets.status_bar import cache_share, context_use
 
 
 class ContextPanel(Panel):
     """How full the model's window is. What fills it is a click away."""
 
-    NAME, COMMAND, KEY = marked("Context"), "/context", "f2"
+    NAME, COMMAND, KEY = marked("Context"), "/context", "sidebar.context"
     _measured = ContextMeasured(used=0, window=None, estimated=True)
 
     def take(self, event: Event) -> bool:
@@ -54,15 +42,10 @@ class ContextPanel(Panel):
         return [meter(self._measured, width - share.cell_length) + share]
 
 
-def cache_share(bill: Bill) -> Content:
-    usage = bill.usage
-    return Content(tr("cache {share:.0%}", share=usage.cached / usage.input) if usage.cached and usage.input else "")
-
-
 class CostPanel(Panel):
     """What the session has cost."""
 
-    NAME, COMMAND, KEY = marked("Cost"), "/cost", "f3"
+    NAME, COMMAND, KEY = marked("Cost"), "/cost", "sidebar.cost"
     _bill = Bill()
 
     def take(self, event: Event) -> bool:
