@@ -1,8 +1,11 @@
 import asyncio
 import os
 import re
+import sys
 import threading
+from pathlib import Path
 
+import psutil
 import pytest
 
 from jace.agent_core.agent import Agent
@@ -125,3 +128,16 @@ def test_an_agent_that_cannot_be_made_behind_the_first_frame_ends_it_with_the_ca
     assert screen
     assert b"gone" in after
     assert b"Traceback" not in after
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is the first host a fork")
+def test_the_first_host_keeps_neither_the_screens_name_nor_its_terminal_and_pipes(server, project):
+    inherited = project.parent / "inherited"
+    with Terminal(["sh", "-c", 'exec "$0" 9>"$1"', installed("jace-tui"), str(inherited)], project) as terminal:
+        terminal.wait_for_session()
+        host = psutil.Process(live()[0].pid)
+        assert (host.parent().name(), host.name(), host.terminal()) == ("jace-tui", "jace-host", None)
+        held = {str(link.resolve()) for link in Path(f"/proc/{host.pid}/fd").iterdir()}
+        assert not held & {str(inherited), host.parent().terminal()}
+        terminal.send(CTRL_D)
+        assert terminal.wait_for_exit() == 0
