@@ -41,8 +41,9 @@ async def best_of(agents: PlanAgents, task: str, lineup: Lineup) -> Ending:
     named = {name: runner.model.named(name, runner.config) for name in lineup.models}
     models = list(islice(cycle([named[name] for name in lineup.models] or [runner.model]), lineup.count))
     names = tuple(model.endpoint.name for model in models)
-    checks, why_not = await checks_of(runner.context()), ""
-    if checks and (why_not := await refusal(checks, runner.context())):
+    checks = await checks_of(runner.context())
+    why_not = await refusal(checks, runner.context()) if checks else ""
+    if why_not:
         emit(Notice(level="warning", text=tr("The checks will not rank the attempts: {why_not}.", why_not=why_not)))
     emit(AttemptsStarted(round=secrets.token_hex(3), task=task, models=names))
     emit(

@@ -17,9 +17,9 @@ async def verify(agent: Agent, _: str) -> Outcome:
     context, checks = agent.context(), agent.feature(Checks)
     checks.watcher(context).begin_turn()
     verification = await checks.verification(context)
-    if not verification.checks:
+    if not verification.findings.checks:
         raise JaceError("No checks were found in this project. Name them with --check, or in checks.commands.")
-    if await refusal(verification.checks, context, ask_again=True):
+    if await refusal(verification.findings.checks, context, ask_again=True):
         raise JaceError("The checks were not run, since nobody allowed them. With -p, add --check or --yes.")
     await verification.run(again=True)
     agent.emit(report := await verification.report())

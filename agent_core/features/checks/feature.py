@@ -42,13 +42,14 @@ class Checks(Feature):
         self._watchers: dict[Path, Watcher] = {}
         self._mode = ""
         self._reported = False
-        self._looking = TaskSet()
+        self._looking, self._warming = TaskSet(), TaskSet()
 
     async def start(self, context: RunContext) -> None:
         self.keep_true()
 
     async def stop(self) -> None:
         await self._looking.stop()
+        await self._warming.stop()
         for watcher in self._watchers.values():
             await watcher.record.states.close()
 
@@ -98,6 +99,8 @@ class Checks(Feature):
             await watcher.collect(run.context)
             if watcher.is_unseen and run.context.workspace is self._runner.workspace():
                 await self._notice_changes(run.context)
+            if watcher.record.states.will_watch:
+                self._warming.start(watcher.record.states.take())  # While the model writes its next reply.
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
         context = self._runner.context()

@@ -41,6 +41,8 @@ class FileState(Struct, frozen=True):
     digest: str
     taken: int
     """When, in nanoseconds."""
+    installs: int = 0
+    """How many commands had changed the installed packages by then. That makes it another state too."""
 
     def changed_since(self, earlier: "FileState") -> list[str]:
         if self.versions == earlier.versions:
@@ -60,6 +62,7 @@ class FileStates:
     def __init__(self, workspace: Workspace, environ: Mapping[str, str], markers: Path | None = None) -> None:
         """With `markers`, a folder of Jace's own, a large project is watched for changes."""
         self.written: set[str] = set()
+        self.installs = 0
         self._workspace, self._environ, self._markers = workspace, environ, markers
         self._repository: Repository | None = None
         self._read: dict[str, _Read] = {}
@@ -85,6 +88,11 @@ class FileStates:
 
                 return await asyncio.to_thread(work)
 
+    @property
+    def will_watch(self) -> bool:
+        """Whether the next `take` begins to watch the folder, which makes that one slow and the later ones quick."""
+        return bool(self._markers) and not self._touched and len(self._listed[0]) >= _WATCH_FROM
+
     async def close(self) -> None:
         """Stop watching. A later `take` begins again."""
         if self._touched:
@@ -93,7 +101,7 @@ class FileStates:
     async def _list(self) -> _Listing:
         """What git says of the files. Where it is known which were touched, it is asked only about new ones."""
         versions, loose = self._listed
-        if self._markers and not self._touched and len(versions) >= _WATCH_FROM:
+        if self._markers and self.will_watch:
             from jace.agent_core.features.checks.touched import Touched
 
             self._touched = Touched(self._root, self._markers)
@@ -156,7 +164,8 @@ class FileStates:
             listing = "\0".join(f"{path}\0{versions[path]}" for path in sorted(versions))
             self._last = dict(versions), hashlib.sha256(os.fsencode(listing)).hexdigest()[:20]
         kept = {read.version: read.data for read in found.values() if read.data is not None}
-        return FileState(versions, kept, self._last[1], taken)
+        digest = f"{self._last[1]}+{self.installs}" if self.installs else self._last[1]
+        return FileState(versions, kept, digest, taken, self.installs)
 
     def _look(self, path: str, most: int) -> _Read | None:
         file = self._root / path

@@ -27,13 +27,13 @@ async def finish(
     """With `may_skip`, a cancel while the checks run skips them, and the turn ends as it stands."""
     fixes = context.config.table(CheckSettings).fixes if go_on else 0
     await verification.ask()
-    while ending.status == "success" and not verification.why_not_run:
+    while ending.status == "success" and not verification.findings.why_not_run:
         try:
             feedback = await verification.run()
         except asyncio.CancelledError:
             if not may_skip:
                 raise
-            verification.why_not_run = Message("skipped")
+            verification.findings.why_not_run = Message("skipped")
             break
         if not (feedback and fixes and go_on):
             break
@@ -53,7 +53,7 @@ async def finish(
         text = f"{listed(taken)}\n\n{tr('With a no, the turn has failed, and /undo takes it back.')}"
         title = tr("This turn removed checks, or most of their tests. Did you want that?")
         answer = await context.asker.ask(Confirm(topic="removal", title=title, text=text, personal=True), context.emit)
-        verification.removal_agreed = answer.choice == "yes"
+        verification.findings.removal_agreed = answer.choice == "yes"
     report = await verification.report()
     if ending.status == "success" and (rows := [row for row in report.rows if row.blocks]):
         ending = Ending("failed", ending.answer, _reason(rows, {check.command for check in taken}))

@@ -22,6 +22,7 @@ from jace.agent_core.features.jobs.feature import Jobs
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace.check_commands import Check
+from jace.agent_core.workspace.installs import Installs
 
 
 class _Started(Struct):
@@ -77,6 +78,9 @@ class Watcher:
             self._started[call.id] = _Started(check, await record.states.take())
         else:
             record.forget_outputs()
+            if action.command:
+                installs = await asyncio.to_thread(Installs, action.command, workspace.root)
+                record.states.installs += installs.for_python or installs.for_node
 
     def check_run_by(self, command: str, folder: str, context: RunContext) -> Check | None:
         root, exact = context.workspace.root, bool(named_checks(context))

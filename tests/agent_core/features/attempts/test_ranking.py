@@ -235,3 +235,12 @@ async def test_bytecode_that_git_does_not_ignore_is_no_work(make_agent, cast, re
     cast.script("B", BREAK_TOTAL)
     summary = await attempt(agent := await make_agent(answers="yes"))
     assert (summary.status, kept(agent), litter(repo, home)) == ("failed", [], [])
+
+
+async def test_attempts_behind_an_old_failure_that_lets_no_test_run_are_unchecked(make_agent, cast, repo):
+    (repo / "prices.py").write_text(f"import no_such_module\n{PRICES}")
+    cast.script("A", BREAK_TOTAL)
+    cast.script("B", BREAK_TOTAL)
+    summary = await attempt(await make_agent(answers="yes-or-ask"))
+    assert "| unchecked |" in summary.answer and "An old failure stops a check" in summary.answer
+    assert "no new failures" not in summary.answer

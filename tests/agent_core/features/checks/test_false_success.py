@@ -1,6 +1,7 @@
 """Turns that break a project in ways that an exit code, or an old failure, would hide."""
 
 import json
+import os
 
 import pytest
 
@@ -120,6 +121,20 @@ async def test_an_old_failure_that_lets_no_test_run_vouches_for_nothing(run, mak
 
     summary, _ = await turn(await make_agent(answers="yes-or-ask"), server, FIX_TOTAL, "Done.")
     assert (summary.status, summary.verdict, "may hide" in summary.checked) == ("success", "doubtful", True)
+
+
+@pytest.mark.parametrize(
+    ("first", "line"), [([], "may hide new failures"), ([shell(UNITTEST)], "unittest failed (1 failed, 1 passed).")]
+)
+def test_a_failure_that_an_install_brings_is_not_excused(run, project, tmp_path, monkeypatch, first, line):
+    packages = tmp_path / "packages"
+    lay_out(packages, {"rate.py": "RATE = 10\n", "pip": f"#!/bin/sh\necho 'RATE = 500' > {packages}/rate.py\n"})
+    (packages / "pip").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{packages}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+    lay_out(project, {"prices.py": "from rate import RATE\n" + PRICES.replace("10", "RATE")})
+    code, said = run(*first, shell("pip install -U rate"), "Done.", "No.")
+    assert code == 1 and line in said
 
 
 @pytest.mark.parametrize("flags", [["--yes"], ["--yes", "--check", PYTEST], ["--yes", "--check", f"{PYTEST}q"]])
