@@ -84,7 +84,7 @@ class Progress:
                 )
             )
         names = {
-            hash((call.tool.name, repr(call.arguments), attempt.result.text)): call.tool.name
+            hash((call.tool.name, repr(call.values), attempt.result.text)): call.tool.name
             for attempt in attempts
             if (call := attempt.call) and attempt.result and not call.tool.repeatable
         }

@@ -54,16 +54,16 @@ _MOST_FIXES = 12
 
 @cache
 def preload() -> None:
-    """Do the slow imports, also those that httpx2 leaves to a first request. Call it in a thread that has no loop."""
+    """Do the slow imports, also those that httpcore2 leaves to a first request. Call it in a thread with no loop."""
     import anyio
 
-    for name in ("jace.agent_core.llm.connection", "httpcore2", "filelock"):
+    for name in ("jace.agent_core.llm.connection", "filelock"):
         importlib.import_module(name)
     anyio.run(anyio.sleep, 0)  # This loads its backend.
 
 
 async def connect(base_url: str, api_key: str, settings: Requests) -> "Connection":
-    """Open a connection in a thread, since importing httpx2 and loading certificates would stall the screen."""
+    """Open a connection in a thread, since importing httpcore2 and loading certificates would stall the screen."""
 
     def build() -> "Connection":
         preload()

@@ -1,27 +1,34 @@
-"""HTTP to one model server. It is slow to import, so `client.connect` does that in a thread."""
+"""HTTP to one model server, by httpcore2's pool. httpx2 around it would slow the launch and every step.
+
+It is slow to import, so `client.connect` does that in a thread.
+"""
 
 import asyncio
 import math
 import os
 import ssl
 import time
+from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
-from urllib.parse import parse_qsl
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
-import httpx2
+import httpcore2
 import msgspec
+from socksio import SOCKSError
 
 from jace.agent_core.events.data import MAX_DEPTH, parse_json
 from jace.agent_core.llm.addresses import host_of, is_loopback
 from jace.agent_core.llm.failures import Failure
-from jace.agent_core.llm.proxies import AsyncTransport
-from jace.agent_core.llm.sockets import Socket, SocketTransport
+from jace.agent_core.llm.sockets import Socket, Sockets
 from jace.agent_core.llm.wire import Reader
 from jace.agent_core.settings.core_tables import Requests
 from jace.agent_core.text.language import Message
+
+if TYPE_CHECKING:
+    from jace.agent_core.llm.proxies import Proxy
 
 _FIELDS = (b":", b"event:", b"id:", b"retry:")
 # Some servers send no blank line after an event, so a short one is taken as soon as it parses.
@@ -31,6 +38,10 @@ _USAGE_SECONDS = 5
 _DRAIN_SECONDS = 0.25
 # Waking for each delta of a fast stream costs more than drawing it, so they gather. A short reply never waits.
 _SHORT_REPLY_CHUNKS = 200
+# The default of five seconds would cost a new handshake after nearly every tool call.
+_KEEP_SECONDS = 90
+_MOST_CONNECTIONS = 100
+_LOST = (httpcore2.TimeoutException, httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.ProxyError, SOCKSError)
 _OPENAI_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -125,32 +136,35 @@ def headers_for_host(url: str, api_key: str) -> dict[str, str]:
     return headers | ({"Authorization": f"Bearer {api_key}"} if api_key else {})
 
 
-def refusal(response: httpx2.Response) -> Failure:
-    """The failure that an error's status and body, which has been read, stand for."""
-    body: Any = response.text.strip()
+def refusal(status: int, headers: Mapping[str, str], text: str) -> Failure:
+    """The failure that an error's status, headers and body stand for."""
+    body: Any = text.strip()
     with suppress(ValueError):
         body = parse_json(body)
-    if response.is_redirect:
-        body = Message("it redirects to {url}", url=response.headers.get("location"))
-    return Failure(body, status=response.status_code, wait=_retry_after(response.headers))
+    if 300 <= status < 400:
+        body = Message("it redirects to {url}", url=headers.get("location"))
+    return Failure(body, status=status, wait=_retry_after(headers))
 
 
-def transport_failure(error: BaseException, connect_seconds: float, chunk_seconds: float) -> Failure:
-    """The failure of a request that got no answer, or not a whole one."""
-    if isinstance(error, httpx2.ConnectTimeout):
-        return Failure(
-            Message("no connection in {connect_seconds:g} s", connect_seconds=connect_seconds), kind="unreachable"
-        )
-    if isinstance(error, httpx2.TimeoutException):
-        return Failure(
-            Message("nothing came for {chunk_seconds:g} s (requests.chunk_timeout)", chunk_seconds=chunk_seconds),
-            kind="broken",
-        )
-    reached = not isinstance(error, httpx2.ConnectError | httpx2.ProxyError | httpx2.UnsupportedProtocol)
-    return Failure(Message.of(error) or Message("the connection closed"), kind="broken" if reached else "unreachable")
+def transport_failure(
+    error: BaseException, connect_seconds: float, chunk_seconds: float, proxy: "Proxy | None" = None
+) -> Failure:
+    """The failure of a request that got no answer, or not a whole one. httpx2 names its errors as httpcore2 does."""
+    name = type(error).__name__
+    reached = name not in ("ConnectTimeout", "ConnectError", "ProxyError", "UnsupportedProtocol")
+    if proxy and name != "ReadTimeout":
+        # A connection that broke may have been a good one, so it keeps its retries.
+        said, reached = proxy.gave_no_answer(error), name in ("ReadError", "RemoteProtocolError")
+    elif name == "ConnectTimeout":
+        said = Message("no connection in {connect_seconds:g} s", connect_seconds=connect_seconds)
+    elif name.endswith("Timeout"):
+        said = Message("nothing came for {chunk_seconds:g} s (requests.chunk_timeout)", chunk_seconds=chunk_seconds)
+    else:
+        said = Message.of(error) or Message("the connection closed")
+    return Failure(said, kind="broken" if reached else "unreachable")
 
 
-def _retry_after(headers: httpx2.Headers) -> float | None:
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         value = headers.get(name, "")
         try:
@@ -165,22 +179,46 @@ def _retry_after(headers: httpx2.Headers) -> float | None:
     return None
 
 
+def _proxy_for(url: str) -> "Proxy | None":
+    from urllib.request import getproxies
+
+    if not getproxies():
+        return None
+    import httpx2
+
+    from jace.agent_core.llm.proxies import proxy_for
+
+    try:
+        return proxy_for(httpx2.URL(url))
+    except (httpx2.ProxyError, httpx2.InvalidURL) as error:
+        raise Failure(Message.of(error), kind="unreachable") from None
+
+
+def _in_ascii(url: str, query: str) -> str:
+    """The URL as it is sent, with more of a query, and without a user and password."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2].encode("idna").decode()
+    parts = parts._replace(netloc=host, query="&".join(filter(None, [parts.query, query])))
+    return quote(parts.geturl(), safe="%/?&=:@!$'()*+,;[]")
+
+
 class Connection:
     def __init__(self, base_url: str, api_key: str, settings: Requests) -> None:
         check_key(api_key)
         self._settings = settings
         url, _, query = base_url.partition("?")
-        self._url, self._query = url.rstrip("/"), dict(parse_qsl(query))
-        self._urls: dict[str, httpx2.URL] = {}
+        self._url, self._query = url.rstrip("/"), urlencode(dict(parse_qsl(query)))
+        self._is_local = is_loopback(url)
+        self._headers = headers_for_host(url, api_key) | {"Accept-Encoding": "identity"}
+        if (parts := urlsplit(url)).username or parts.password:
+            login = unquote(f"{parts.username}:{parts.password or ''}")
+            self._headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        self._urls: dict[str, str] = {}
+        self._pools: dict[Proxy | None, httpcore2.AsyncConnectionPool] = {}
         try:
-            # Certificates are slow to load, and plain HTTP needs none. This context trusts nobody.
+            # Certificates are slow to load, and plain HTTP needs none. That context trusts nobody.
             is_tls = url.startswith("https:")
-            verify = httpx2.create_ssl_context() if is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            self._client = httpx2.AsyncClient(
-                transport=SocketTransport(verify) if is_loopback(url) else AsyncTransport(verify, kind=SocketTransport),
-                headers=headers_for_host(url, api_key),
-                timeout=httpx2.Timeout(settings.chunk_timeout, connect=settings.connect_timeout),
-            )
+            self._trusted = httpcore2.default_ssl_context() if is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         except (ValueError, OSError) as error:
             raise Failure(
                 Message("the key or the certificate settings are unusable: {error}", error=error), kind="unreachable"
@@ -191,7 +229,7 @@ class Connection:
         async with self._send("GET", path, None, headers) as response:
             await response.aread()
         try:
-            return parse_json(response.text)
+            return parse_json(response.content.decode(errors="replace"))
         except ValueError:
             raise Failure(Message("its answer is not JSON, so it is no model server"), kind="unreachable") from None
 
@@ -200,39 +238,64 @@ class Connection:
         async with self._send("POST", path, body, headers) as response:
             try:
                 await self._read(response, reader)
-            except (httpx2.RequestError, OSError):
+            except (*_LOST, OSError):
                 if not reader.finished:
                     raise
         if not reader.finished:
             raise Failure(Message("the stream ended early"), kind="broken")
 
     async def close(self) -> None:
-        await self._client.aclose()
+        for pool in list(self._pools.values()):
+            await pool.aclose()
 
     @asynccontextmanager
     async def _send(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str] | None
-    ) -> AsyncIterator[httpx2.Response]:
+    ) -> AsyncIterator[httpcore2.Response]:
+        if path not in self._urls:
+            try:
+                self._urls[path] = _in_ascii(path if "://" in path else f"{self._url}/{path.lstrip('/')}", self._query)
+            except ValueError as error:
+                raise Failure(Message("the URL is unusable: {error}", error=error), kind="unreachable") from None
+        url, connect, read = self._urls[path], self._settings.connect_timeout, self._settings.chunk_timeout
+        # httpcore2's own Host has no brackets around an IPv6 address.
+        sent = {"Host": urlsplit(url).netloc, **self._headers, **(headers or {})}
+        proxy = way = None if self._is_local else _proxy_for(url)
         try:
-            if path not in self._urls:
-                url = httpx2.URL(path if "://" in path else f"{self._url}/{path.lstrip('/')}")
-                self._urls[path] = url.copy_merge_params(self._query) if self._query else url
-            async with self._client.stream(method, self._urls[path], content=body, headers=headers) as response:
-                if not response.is_success:
-                    await response.aread()
-                    raise refusal(response)
+            async with self._pool(proxy).stream(
+                method,
+                url,
+                headers=[(name, os.fsencode(value)) for name, value in sent.items()],
+                content=body,
+                extensions={"timeout": {"connect": connect, "read": read, "pool": read}},
+            ) as response:
+                way = None  # What goes wrong from here on is not the proxy's doing.
+                if proxy and response.status == 407:
+                    raise Failure(proxy.wants_sign_in(), kind="unreachable")
+                if not 200 <= response.status < 300:
+                    named = {name.decode().lower(): value.decode("latin-1") for name, value in response.headers}
+                    raise refusal(response.status, named, (await response.aread()).decode(errors="replace"))
                 yield response
-        except httpx2.InvalidURL as error:
-            raise Failure(Message("the URL is unusable: {error}", error=error), kind="unreachable") from None
-        except (httpx2.RequestError, OSError) as error:
-            raise transport_failure(error, self._settings.connect_timeout, self._settings.chunk_timeout) from None
+        except (*_LOST, OSError) as error:
+            raise transport_failure(error, connect, read, way) from None
 
-    async def _read(self, response: httpx2.Response, reader: Reader) -> None:
+    def _pool(self, proxy: "Proxy | None") -> httpcore2.AsyncConnectionPool:
+        if proxy not in self._pools:
+            self._pools[proxy] = httpcore2.AsyncConnectionPool(
+                self._trusted,
+                httpcore2.Proxy(proxy.address, proxy.login) if proxy else None,
+                max_connections=_MOST_CONNECTIONS,
+                keepalive_expiry=_KEEP_SECONDS,
+                network_backend=Sockets(),
+            )
+        return self._pools[proxy]
+
+    async def _read(self, response: httpcore2.Response, reader: Reader) -> None:
         events, loop = EventStream(), asyncio.get_running_loop()
         chunks = 0
         socket: Socket = response.extensions["network_stream"]
         async with asyncio.timeout(None) as deadline:
-            async for chunk in response.aiter_bytes():
+            async for chunk in response.aiter_stream():
                 chunks += 1
                 if events.done:
                     continue

@@ -41,7 +41,7 @@ class Client(openai.OpenAI):
             sent = {**self.default_headers, **(headers or {})}
             return parse_json(self.get(path, cast_to=httpx2.Response, options={"headers": sent}).text)
         except openai.APIStatusError as error:
-            raise refusal(error.response) from None
+            raise refusal(error.status_code, error.response.headers, error.response.text) from None
         except openai.APIError as error:
             raise transport_failure(error.__cause__ or error, self._seconds, self._seconds) from None
         except ValueError:

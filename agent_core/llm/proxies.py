@@ -62,6 +62,19 @@ class Proxy(Confidential, Struct, frozen=True):
         """Its URL without the user and password."""
         return f"{self.url.scheme}://{self.url.netloc.decode()}"
 
+    @property
+    def login(self) -> tuple[bytes, bytes] | None:
+        return httpx2.Proxy(self.url).raw_auth
+
+    def gave_no_answer(self, error: BaseException) -> Message:
+        reason = Message("it does not speak SOCKS 5") if isinstance(error, SOCKSError) else str(error).rstrip(".")
+        return Message(
+            "no answer came through the proxy in {proxy}: {reason}", proxy=self, reason=reason or type(error).__name__
+        )
+
+    def wants_sign_in(self) -> Message:
+        return Message("the proxy in {proxy} wants another user or password (HTTP 407)", proxy=self)
+
     def __str__(self) -> str:
         return f"{self.source} ({self.address})"
 
@@ -111,21 +124,9 @@ def _naming(proxy: Proxy | None) -> Iterator[None]:
     except (httpx2.TransportError, SOCKSError) as error:
         if proxy is None or isinstance(error, httpx2.ReadTimeout):
             raise
-        reason = Message("it does not speak SOCKS 5") if isinstance(error, SOCKSError) else str(error).rstrip(".")
         # A connection that broke may have been a good one, so its error keeps its kind, and its retries.
         kind = type(error) if isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError) else httpx2.ProxyError
-        raise _error(
-            Message(
-                "no answer came through the proxy in {proxy}: {reason}",
-                proxy=proxy,
-                reason=reason or type(error).__name__,
-            ),
-            kind,
-        ) from None
-
-
-def _sign_in_refused(proxy: Proxy) -> httpx2.TransportError:
-    return _error(Message("the proxy in {proxy} wants another user or password (HTTP 407)", proxy=proxy))
+        raise _error(proxy.gave_no_answer(error), kind) from None
 
 
 def _pool(pools: dict[Proxy | None, T], proxy: Proxy | None, make: Callable[..., T]) -> T:
@@ -144,11 +145,10 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
         self,
         verify: ssl.SSLContext | bool = True,
         choose: Callable[[httpx2.URL], Proxy | None] = proxy_for,
-        kind: Callable[..., httpx2.AsyncBaseTransport] = httpx2.AsyncHTTPTransport,
     ) -> None:
         self._choose = choose
-        self._make = partial(kind, verify=httpx2.create_ssl_context(verify))
-        self._pools: dict[Proxy | None, httpx2.AsyncBaseTransport] = {None: self._make()}
+        self._make = partial(httpx2.AsyncHTTPTransport, verify=httpx2.create_ssl_context(verify))
+        self._pools: dict[Proxy | None, httpx2.AsyncHTTPTransport] = {None: self._make()}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         proxy = self._choose(request.url)
@@ -156,7 +156,7 @@ class AsyncTransport(httpx2.AsyncBaseTransport):
             response = await _pool(self._pools, proxy, self._make).handle_async_request(request)
         if proxy and response.status_code == 407:
             await response.aclose()
-            raise _sign_in_refused(proxy)
+            raise _error(proxy.wants_sign_in())
         return response
 
     async def aclose(self) -> None:
@@ -177,7 +177,7 @@ class Transport(httpx2.BaseTransport):
             response = _pool(self._pools, proxy, self._make).handle_request(request)
         if proxy and response.status_code == 407:
             response.close()
-            raise _sign_in_refused(proxy)
+            raise _error(proxy.wants_sign_in())
         return response
 
     def close(self) -> None:

@@ -1,22 +1,18 @@
-"""The transport of model requests: httpcore2's connection pool on asyncio's own streams.
+"""asyncio's own streams as a network backend of httpcore2, for model requests.
 
-httpx2's transport lets every other task run before each write. This one sends a request at once,
-and can let the deltas of a fast reply gather in the socket.
+Its usual one lets every other task run before each write. This one sends a request at once, and can let the deltas of a
+fast reply gather in the socket.
 """
 
 import asyncio
 import select
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import httpcore2
-import httpx2
 
-# The default of five seconds would cost a new handshake after nearly every tool call.
-_KEEP_SECONDS = 90
-_MOST_CONNECTIONS = 100
 _NEXT_ADDRESS_SECONDS = 0.25
 _GATHER_SECONDS = 0.012
 _BACKLOG_BYTES = 32_000
@@ -83,7 +79,7 @@ class Socket(httpcore2.AsyncNetworkStream):
         return bool(poll.poll(0))
 
 
-class _Sockets(httpcore2.AsyncNetworkBackend):
+class Sockets(httpcore2.AsyncNetworkBackend):
     async def connect_tcp(
         self,
         host: str,
@@ -105,64 +101,3 @@ def _raising(late: type[Exception], failed: type[Exception]) -> Iterator[None]:
         raise late(str(error)) from error
     except OSError as error:
         raise failed(str(error)) from error
-
-
-@contextmanager
-def _as_httpx_errors() -> Iterator[None]:
-    """Each error of httpcore2 has a namesake in httpx2."""
-    try:
-        yield
-    except (
-        httpcore2.TimeoutException,
-        httpcore2.NetworkError,
-        httpcore2.ProtocolError,
-        httpcore2.ProxyError,
-        httpcore2.UnsupportedProtocol,
-    ) as error:
-        raise getattr(httpx2, type(error).__name__)(str(error)) from error
-
-
-class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: httpcore2.Response) -> None:
-        self._stream: Any = response.stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _as_httpx_errors():
-            async for part in self._stream:
-                yield part
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-class SocketTransport(httpx2.AsyncBaseTransport):
-    """A response's `network_stream` extension is its `Socket`."""
-
-    def __init__(self, verify: ssl.SSLContext, proxy: httpx2.URL | None = None) -> None:
-        through = httpx2.Proxy(proxy) if proxy else None
-        self._pool = httpcore2.AsyncConnectionPool(
-            verify,
-            httpcore2.Proxy(_url(through.url), through.raw_auth) if through else None,
-            max_connections=_MOST_CONNECTIONS,
-            keepalive_expiry=_KEEP_SECONDS,
-            network_backend=_Sockets(),
-        )
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        sent = httpcore2.Request(
-            request.method,
-            _url(request.url),
-            headers=request.headers.raw,
-            content=request.content,
-            extensions=request.extensions,
-        )
-        with _as_httpx_errors():
-            got = await self._pool.handle_async_request(sent)
-        return httpx2.Response(got.status, headers=got.headers, stream=_Body(got), extensions=got.extensions)
-
-    async def aclose(self) -> None:
-        await self._pool.aclose()
-
-
-def _url(url: httpx2.URL) -> httpcore2.URL:
-    return httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)

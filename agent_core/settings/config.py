@@ -228,4 +228,10 @@ class Config(Confidential, Struct, frozen=True, dict=True):
 
     def folder(self, name: str) -> Path:
         """One of the state folders under `[folders]`. It may not exist yet."""
-        return self.home / self.origin.expand_user(getattr(self.settings.folders, name))
+        if (key := getattr(self.settings.folders, name)) not in self._folders:
+            self._folders[key] = self.home / self.origin.expand_user(key)
+        return self._folders[key]
+
+    @cached_property
+    def _folders(self) -> dict[str, Path]:
+        return {}

@@ -4,6 +4,7 @@ They are read with the settings, because a project's files count only once the u
 """
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -82,7 +83,7 @@ def _repeated(value: Any) -> list[str]:
 
 def _read_hooks(path: Path) -> HookFile | None:
     try:
-        path.lstat()  # A link that leads nowhere stands for a file that should be there.
+        os.lstat(path)  # A link that leads nowhere stands for a file that should be there.
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError:

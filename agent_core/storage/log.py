@@ -214,15 +214,18 @@ class SessionLog:
     def _flush(self) -> None:
         try:
             self._acquire()
-            # One write, so that a log is never seen with its header and without its first message.
-            if durable := b"".join(line for event, line in self._unwritten if _lasts(event)):
-                self._log.write(durable)
-            live = b"".join(line for event, line in self._unwritten if not _lasts(event))
+            durable: list[bytes] = []
+            live: list[bytes] = []
+            for event, line in self._unwritten:
+                (durable if _lasts(event) else live).append(line)
+            if durable:
+                # One write, so that a log is never seen with its header and without its first message.
+                self._log.write(b"".join(durable))
             self._unwritten.clear()
             self.failure = ""
             if live:
                 with contextlib.suppress(OSError):
-                    self._live.write(live)
+                    self._live.write(b"".join(live))
         except OSError as error:
             if not self.failure:
                 self.failure = error.strerror or str(error)

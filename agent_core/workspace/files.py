@@ -130,8 +130,9 @@ class Spellings:
 
     def _listed(self, folder: Path, name: str) -> str:
         # Only where another spelling leads somewhere too is the folder worth reading.
-        others = {name.swapcase(), unicodedata.normalize("NFD", name)} - {name}
-        if not any(os.path.lexists(folder / other) for other in others) or not os.path.lexists(folder / name):
+        if not any(os.path.lexists(folder / other) for other in _respellings(name)) or not os.path.lexists(
+            folder / name
+        ):
             return name
         if folder not in self._names:
             try:
@@ -141,6 +142,27 @@ class Spellings:
         if name in self._names[folder]:
             return name
         return next((other for other in self._names[folder] if _folded(other) == _folded(name)), name)
+
+
+def as_on_disk(root: Path, real: Path) -> Path:
+    """A real path, with its names inside `root` spelled as their folders list them."""
+    if any(os.access(other, os.F_OK) for other in _respelled_steps(root, real)):
+        return root / Spellings(root).of(name_in(root, real))
+    return real
+
+
+@lru_cache(maxsize=64)
+def _respelled_steps(root: Path, real: Path) -> list[str]:
+    """Each beginning of the path inside `root`, with another spelling of its last name."""
+    folder, found = str(root), []
+    for name in real.parts[len(root.parts) :] if is_inside(real, root) else ():
+        found += [os.path.join(folder, other) for other in _respellings(name)]  # noqa: PTH118
+        folder = os.path.join(folder, name)  # noqa: PTH118
+    return found
+
+
+def _respellings(name: str) -> set[str]:
+    return {name.swapcase(), unicodedata.normalize("NFD", name)} - {name}
 
 
 def _folded(name: str) -> str:

@@ -109,7 +109,17 @@ def read_page(
 def page_of(text: str, offset: int, limit: int | None, characters: int, column: int = 1) -> Page:
     """A page of text that is in memory, with its secrets masked already."""
     total = text.count("\n") + (bool(text) and not text.endswith("\n"))
+    if (offset, limit, column) == (1, None, 1) and "│" not in text and len(text) + 2 * total < characters:
+        return Page(0, Encoding(), _all_lines(text, total), total=total, text=text)
     return replace(_page(iter([text]), offset, limit, characters, column), total=total, text=text)
+
+
+def _all_lines(text: str, total: int) -> tuple[str, ...]:
+    """The usual page, of a whole file in which no line looks numbered, in a tenth of the time."""
+    lines = legible(text).replace("\r\n", "\n").split("\n")[:total]
+    for number in (1, *range(NUMBER_EVERY, total + 1, NUMBER_EVERY)) if lines else ():
+        lines[number - 1] = f"{number}│{lines[number - 1]}"
+    return tuple(lines)
 
 
 def _page(

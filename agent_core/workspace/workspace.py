@@ -58,8 +58,7 @@ class Workspace:
                 "{path!r} is not a usable path: {error}. Give one relative to the project.", path=path, error=error
             ) from error
         # Or a write would give the file the spelling that it was asked for by.
-        inside = files.is_inside(real, self.root)
-        return self.root / files.Spellings(self.root).of(self.name(real)) if inside else real
+        return files.as_on_disk(self.root, real)
 
     def name(self, path: Path) -> str:
         return files.name_in(self.root, path)

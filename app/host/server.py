@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.commands.command import Outcome
 from jace.agent_core.errors import JaceError, SessionBusy
+from jace.agent_core.events import ReasoningDelta, TextDelta
 from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.questions import Answer, Choice, Option
@@ -268,7 +269,9 @@ class Host:
     # Lifetime
 
     async def _watch(self) -> None:
-        async for _ in self._session.events(None, pace=_WATCH_SECONDS):
+        async for batch in self._session.events(None, pace=_WATCH_SECONDS):
+            if batch.events and all(isinstance(event, TextDelta | ReasoningDelta) for event in batch.events):
+                continue
             await self._keep_unsent()
             await self._publish()
             self._changed.set()

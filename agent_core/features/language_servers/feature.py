@@ -47,7 +47,8 @@ class LanguageServers(Feature):
             return result
         from jace.agent_core.features.language_servers.languages import language_of
 
-        paths = [context.workspace.resolve(path) for path in call.action.paths]
+        is_read = call.tool.name == READ
+        paths = list(result.seen if is_read else map(context.workspace.resolve, call.action.paths))
         if any(map(language_of, paths)) and (servers := self.servers(context)):
             if isinstance(result, Written):
                 servers.edited(result.plans, context)

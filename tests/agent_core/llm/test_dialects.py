@@ -130,7 +130,7 @@ async def test_the_catalogue_prices_a_providers_other_models_but_no_local_one(se
     assert model.of(Spent)[0].cost == cost
 
 
-def test_a_turn_loads_neither_the_sdk_nor_the_prices(server, project):
+def test_a_turn_loads_neither_the_sdk_nor_httpx2_nor_the_prices(server, project):
     server.default = "ready"
     code = """
 import asyncio, sys
@@ -143,4 +143,4 @@ async def main():
 asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=project)
-    assert done.stdout == "ready {'httpx2'}\n", done.stderr
+    assert done.stdout == "ready set()\n", done.stderr
