@@ -16,12 +16,12 @@ from jace.widgets.fitting import spread
 from jace.widgets.transcript.entry import SPINNER_SECONDS, elapsed, spinner_sign
 
 _WAITING = marked("Waiting for the model")
+_PREPARING = marked("Preparing the next step")
 _PHASES: dict[type[ev.Event], str] = {
     ev.ReasoningDelta: marked("Thinking"),
     ev.TextDelta: marked("Answering"),
-    ev.CallDelta: marked("Preparing the next step"),
+    ev.CallDelta: _PREPARING,
     ev.Retrying: marked("Waiting to try again"),
-    ev.AssistantMessage: _WAITING,
 }
 _CALLS = {
     "Read": marked("Reading {subject}"),
@@ -71,10 +71,13 @@ class Activity(Widget):
             self._phase = phase
             return
         match event:
+            case ev.AssistantMessage():
+                self._phase = _PREPARING if event.reply.tool_calls else _WAITING
             case ev.ToolStarted() if self._started is not None:
                 self._calls[event.agent_id, event.call_id] = event
             case ev.ToolFinished():
                 self._calls.pop((event.agent_id, event.call_id), None)
+                self._phase = _WAITING if self._phase == _PREPARING else self._phase
             case ev.TurnStarted() if event.agent_id == ev.MAIN:
                 self._started, self._phase, self._calls = event.time, _WAITING, {}
             case ev.TurnEnded() | ev.SessionStarted() if event.agent_id == ev.MAIN:

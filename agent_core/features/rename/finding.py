@@ -3,10 +3,13 @@
 import asyncio
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 
 from jace.agent_core.errors import ToolError
+from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.features.language_servers import sources
 from jace.agent_core.features.language_servers.languages import LANGUAGES, PYTHON, Language, language_of, top_of
 from jace.agent_core.features.language_servers.protocol import Lost
@@ -15,10 +18,11 @@ from jace.agent_core.features.rename.by_server import rename_by_server
 from jace.agent_core.features.rename.in_python import rename_in_python
 from jace.agent_core.features.rename.renaming import Renaming, Request, occurrences
 from jace.agent_core.text import one_line, some_message
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, plural
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.walk import missing, stop_on_exit
 
+_FEW_FILES = 10
 _INSTEAD = marked("Use edit_file instead.")
 
 
@@ -51,7 +55,8 @@ async def find_renaming(
     if not any(occurrences(name, context.secrets.mask(texts[path]))):
         raise request.absent(context)
     if language is PYTHON:
-        return await rename_in_python(request, context)
+        with _progress(len(texts), context):
+            return await rename_in_python(request, context)
     if not (servers and (server := servers.server_for(path, context))):
         why = (
             Message("none is installed. {install}", install=Message(language.install))
@@ -71,7 +76,8 @@ async def find_renaming(
             instead=Message(_INSTEAD),
         )
     try:
-        return await rename_by_server(request, server, context)
+        with _progress(len(texts), context):
+            return await rename_by_server(request, server, context)
     except Lost as lost:
         raise ToolError(
             "{name} could not rename it: {why}. {instead}",
@@ -81,6 +87,17 @@ async def find_renaming(
         ) from None
     finally:
         servers.trim()
+
+
+@contextmanager
+def _progress(files: int, context: RunContext) -> Iterator[None]:
+    """Say what takes the time, since the call is shown only once its files are known."""
+    doing = plural("Finding the references in {n} file", "Finding the references in {n} files", files)
+    context.emit(IndexProgress(doing=doing, begins=files > _FEW_FILES))
+    try:
+        yield
+    finally:
+        context.emit(IndexProgress(doing=""))
 
 
 def _check_names(name: str, new_name: str, language: Language) -> None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import libcst as cst
 from libcst import metadata
+from libcst.helpers import get_full_name_for_node
 from libcst.metadata import BuiltinScope, ClassScope, Scope
 from msgspec import Struct
 
@@ -34,6 +35,8 @@ class Occurrence(Struct, eq=False):
     """The scope that holds the variable. `None` for a builtin, or a name that the file does not bind."""
     defines: bool = False
     is_import: bool = False
+    source: str = ""
+    """The module of the `from` that imports it, as that is written."""
     owner: Place | None = None
     """The name of the class that it is a member of, or of the function whose parameter it is."""
     owner_name: str = ""
@@ -149,6 +152,8 @@ class _File:
             elif parent.asname and not _is_passed_on(parent):
                 found.kind = "imported"
             found.is_import = True
+            if isinstance(statement, cst.ImportFrom) and statement.module and found.kind != "module":
+                found.source = "." * len(statement.relative) + (get_full_name_for_node(statement.module) or "")
         elif isinstance(parent, cst.Attribute) and parent.attr is node:
             found.kind = "attribute"
             if of := self._class_of_self(parent.value):

@@ -28,6 +28,8 @@ from jace.agent_core.features.rename.python_names import Occurrence, Place, dept
 from jace.agent_core.text.language import Language, Message, use_language
 
 _TRIES_IN_VAIN = 3
+_IMPORTER = "__importer__.py"
+"""The name of a module that is only imagined."""
 
 
 class Request(Struct, frozen=True):
@@ -60,15 +62,30 @@ class Inference:
         self._in_vain: Counter[str] = Counter()
         self._classes = cache(self._read_classes)
         self._bases = cache(self._infer_bases)
+        self._imported = cache(self._follow_import)
 
-    def targets(self, place: Place) -> list[Any]:
+    def targets(self, occurrence: Occurrence) -> list[Any]:
         """Where a name is defined. A script gives up after some amount of work, so a fresh one gets a second try."""
+        place, file = occurrence.place, Path(occurrence.place.path)
+        # A plain import means the same throughout a folder, so jedi need not parse each file that has it.
+        if occurrence.source and file.suffix == ".py" and "sys.path" not in self._texts[place.path]:
+            found = self._imported(file.parent, f"from {occurrence.source} import {occurrence.name}")
+            if found and all(each.module_path not in (file, file.with_name(_IMPORTER)) for each in found):
+                return found
         is_used = place.path in self._scripts
         found = self._goto(place)
         if not found and is_used and self._in_vain[place.path] < _TRIES_IN_VAIN:
             del self._scripts[place.path]
             self._in_vain[place.path] += not (found := self._goto(place))
         return found
+
+    def _follow_import(self, folder: Path, statement: str) -> list[Any]:
+        with suppress(Exception):
+            script = jedi.Script(
+                statement, path=folder / _IMPORTER, project=self._project, environment=self._environment
+            )
+            return list(script.goto(1, len(statement)))
+        return []
 
     def _goto(self, place: Place) -> list[Any]:
         with suppress(Exception):
@@ -284,7 +301,7 @@ class Symbols:
 
     def _join_targets(self, occurrence: Occurrence) -> None:
         inside, outside = list[Occurrence](), list[Any]()
-        for target in self._jedi.targets(occurrence.place):
+        for target in self._jedi.targets(occurrence):
             if (place := _place_of(target)).path in self._request.texts:
                 self._read(place.path)
             if place != occurrence.place:
