@@ -163,11 +163,13 @@ class GraphClient:
             Answer, await self._call(project, "query", symbol.strip(), ways(relation), depth, say, progress=progress)
         )
 
-    async def outline(self, project: Project, within: str, tokens: int) -> str:
-        return cast(str, await self._call(project, "outline", within, tokens))
+    async def outline(self, project: Project, within: str, tokens: int, progress: Progress | None = None) -> str:
+        return cast(str, await self._call(project, "outline", within, tokens, progress=progress))
 
-    async def impact(self, project: Project, diffs: Mapping[str, str]) -> dict[str, list[Impact]]:
-        return cast(dict[str, list[Impact]], await self._call(project, "impact", diffs))
+    async def impact(
+        self, project: Project, diffs: Mapping[str, str], progress: Progress | None = None
+    ) -> dict[str, list[Impact]]:
+        return cast(dict[str, list[Impact]], await self._call(project, "impact", diffs, progress=progress))
 
     async def near_tests(
         self, project: Project, old: Mapping[str, bytes], tests: Sequence[str], seconds: float

@@ -1,6 +1,7 @@
 """/index, /search and /graph, and the queries of their panels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, unquoted
@@ -8,7 +9,7 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Display, Report
 from jace.agent_core.events.graph import Answer
 from jace.agent_core.events.search import Found, IndexProgress
-from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch
+from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch, graph_progress
 from jace.agent_core.features.code_index.settings import SearchSettings
 from jace.agent_core.text.language import tr
 
@@ -45,12 +46,18 @@ async def search(agent: Agent, query: str) -> Outcome:
 async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> Answer:
     from jace.agent_core.features.code_index.sources import Project
 
-    def report(read: tuple[int, int]) -> None:
-        agent.emit(IndexProgress(doing=tr("Building the graph"), done=read[0], total=read[1], begins=not read[0]))
-
     agent.emit(IndexProgress(doing=tr("Reading the graph")))
-    try:
+    with _building(agent) as report:
         return await agent.feature(CodeGraph).client.query(Project.of(agent.context()), symbol, relation, depth, report)
+
+
+@contextmanager
+def _building(agent: Agent) -> Iterator[Callable[[tuple[int, int]], None]]:
+    def report(read: tuple[int, int]) -> None:
+        agent.emit(graph_progress(read))
+
+    try:
+        yield report
     finally:
         agent.emit(IndexProgress(doing=""))
 
@@ -62,8 +69,11 @@ async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[st
     from jace.agent_core.features.code_index.syntax import language_of
 
     diffs = {change.path: change.body for change in changes if change.body and language_of(change.path)}
+    if not diffs:
+        return {}
     try:
-        impacts = await agent.feature(CodeGraph).client.impact(Project.of(agent.context()), diffs) if diffs else {}
+        with _building(agent) as report:
+            impacts = await agent.feature(CodeGraph).client.impact(Project.of(agent.context()), diffs, report)
     except JaceError as error:
         return dict.fromkeys(diffs, tr("Not known. {error}", error=error))
     return {path: impact_text(each) for path, each in impacts.items() if each}

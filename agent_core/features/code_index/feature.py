@@ -14,7 +14,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.search import Found, Hit, IndexProgress
 from jace.agent_core.features.code_index.settings import GraphSettings, SearchSettings
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, plural
+from jace.agent_core.text.language import marked, plural, tr
 from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.paging import with_numbers
 
@@ -129,7 +129,7 @@ class CodeGraphTool(_GraphTool[GraphArguments]):
 
         project = Project.of(context)
         answer = await self._client().query(
-            project, arguments.symbol, arguments.relation or "", arguments.depth, say=str
+            project, arguments.symbol, arguments.relation or "", arguments.depth, _shown_in_call(context), say=str
         )
         subject = (await self.preview(arguments, context)).subject
         text = brief_text(
@@ -161,7 +161,19 @@ class CodeOutline(_GraphTool[OutlineArguments]):
         if not (place := (project.root / arguments.path).resolve()).is_relative_to(project.root):
             raise ToolError("{path} is outside the project, and so outside its graph.", path=arguments.path)
         tokens = min(arguments.tokens or settings.outline_tokens, context.room(settings.result_characters) // 4)
-        return ToolResult(await self._client().outline(project, place.relative_to(project.root).as_posix(), tokens))
+        within = place.relative_to(project.root).as_posix()
+        return ToolResult(await self._client().outline(project, within, tokens, _shown_in_call(context)))
+
+
+def graph_progress(read: tuple[int, int]) -> IndexProgress:
+    return IndexProgress(doing=tr("Building the graph"), done=read[0], total=read[1], begins=not read[0])
+
+
+def _shown_in_call(context: RunContext) -> Callable[[tuple[int, int]], None]:
+    def show(read: tuple[int, int]) -> None:
+        context.emit(ToolOutput(call_id=context.call_id, text=f"{graph_progress(read).text}\n"))
+
+    return show
 
 
 class CodeSearch(Feature):

@@ -17,6 +17,9 @@ from jace.agent_core.features.code_index.graph.relations import Way
 from jace.agent_core.features.code_index.graph.symbols import Symbols, is_test
 
 Site = tuple[str, Use]
+_MOST_NAMESAKES = 1000
+"""A name that more symbols have says nothing, and each of its uses would be compared with them all."""
+_MOST_FILES_LINKED = 4000
 _BUILT_IN = re.compile(r"(\W|\b(u?int\d*|float\d+|string|bool|byte|rune|error|any|map)\b)*")
 
 
@@ -56,9 +59,14 @@ class Links:
                 self.graph.remove_edge(self._source(site), guess, _key(site))
         self._add_uses(site, targets, len(targets) == 1)
 
-    def link_all(self) -> None:
-        for path, facts in self._files.items():
-            self._link(path, facts.uses, ("calls", "extends", "implements", "imports"))
+    def link_sample(self) -> None:
+        """Link enough to tell what is used most: all files, or in a huge project an even sample, sources first."""
+        tests = {path for path in self._files if is_test(self.symbols.of(Value(path)))}
+        room = _MOST_FILES_LINKED
+        for paths in (sorted(self._files.keys() - tests), sorted(tests)):
+            for path in paths[:: -(-len(paths) // room) or 1] if room else ():
+                room -= 1
+                self._link(path, self._files[path].uses, ("calls", "extends", "implements", "imports"))
 
     def outside(self, name: str) -> list[Symbol]:
         """Bases and modules from outside the project that are so named."""
@@ -195,6 +203,7 @@ class Links:
         methods = use.relation == "calls" and bool(use.ref[1:])
         if (key := (word, language, methods)) not in self._guesses:
             found = self.symbols.guesses(*key)
+            found = found if len(found) <= _MOST_NAMESAKES else []
             self._guesses[key] = [each for each in found if not self.names.scope(each).declared] or found
         found = [each for each in self._taking(self._guesses[key], use.arguments) if self._can_be(use, each)]
         found = [each for each in found if use.relation == "calls" or each[:2] != (path, use.source)]

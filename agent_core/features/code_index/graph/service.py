@@ -162,7 +162,7 @@ def outline(links: Links, paths: Sequence[str], tokens: int) -> str:
             if names.scope(value).kind != "impl" and holder.kind != "function" and not names.scope(value).space:
                 holders[symbol] = holder if holder.kind in TYPES and holder.path == path else None
     if sum(estimate(f"{symbol.path}{_line(symbol, holders)}\n") for symbol in holders) > tokens:
-        links.link_all()
+        links.link_sample()
     ranks = {symbol: _rank(links, symbol) for symbol in holders}
     shown: set[Symbol] = set()
     opened: Counter[str] = Counter()
