@@ -89,7 +89,9 @@ def first_client(descriptor: int) -> socket.socket:
 
 def _hand_over(connection: socket.socket, process: "subprocess.Popen[bytes]") -> None:
     """Give a socket to a host on Windows. It must say its id, since a virtual environment's Python starts another."""
-    assert sys.platform == "win32" and process.stdin and process.stdout
+    if sys.platform != "win32":
+        raise NotImplementedError
+    assert process.stdin and process.stdout
     with suppress(OSError, ValueError), connection, process.stdin, process.stdout:
         process.stdin.write(connection.share(int(process.stdout.readline())).hex().encode() + b"\n")
     process.wait()
