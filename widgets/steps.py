@@ -10,12 +10,13 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.events import Paste
-from textual.widgets import Input, Static
+from textual.widgets import Input
 
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
 from jace.agent_core.text.language import tr
 from jace.widgets.picker import Picker
+from jace.widgets.prose import Prose
 
 T = TypeVar("T")
 
@@ -64,7 +65,7 @@ class PickStep(Step, Generic[T]):
         self._picker = Picker(options, placeholder=placeholder, typed=_as_typed if typed else None)
 
     def compose(self) -> ComposeResult:
-        yield from (Static(self._lead, classes="lead"), self._picker)
+        yield from (Prose(self._lead, classes="lead"), self._picker)
 
     def on_picker_picked(self, message: Picker.Picked) -> None:
         if message.option.value:
@@ -88,7 +89,7 @@ class FormStep(Step):
         self._filled = filled
 
     def compose(self) -> ComposeResult:
-        yield Static(self._lead, classes="lead")
+        yield Prose(self._lead, classes="lead")
         yield from self._inputs
 
     def take_focus(self) -> None:

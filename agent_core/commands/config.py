@@ -101,7 +101,7 @@ async def _set(agent: Agent, values: dict[Key, Any]) -> str:
         if not caveat and key[0] in READ_AT_LAUNCH:
             caveat = tr("It takes full effect at the next start.")
         saved = tr("Saved {key} = {value}.", key=keys.dotted(key), value=_shown(key, value, agent.config))
-        lines.append(f"{saved} {caveat}".strip())
+        lines.append(Message.joined(" ", [saved, caveat]).local)
     return "\n".join(lines)
 
 

@@ -23,7 +23,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import Key
 from jace.agent_core.settings.load import load
 from jace.agent_core.text import money, tokens
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import Message, marked, tr
 
 LEVELS = (marked("auto"), marked("off"), marked("low"), marked("medium"), marked("high"), marked("max"))
 _SYNONYMS = {"none": "off", "default": "auto", "on": "high"}
@@ -66,7 +66,7 @@ async def switch(agent: Agent, name: str) -> str:
         lines.append(
             tr("The conversation will be compressed to fit its window of {window} tokens.", window=tokens(size.window))
         )
-    return " ".join(filter(None, lines))
+    return Message.joined(" ", lines).local
 
 
 def _remembering(config: Config, endpoint: Endpoint) -> dict[Key, Any]:

@@ -12,7 +12,7 @@ from jace.agent_core.events.data import Data
 from jace.agent_core.events.display import Display, Effect, Report
 from jace.agent_core.events.messages import Image, Reply, ToolSchema, Usage
 from jace.agent_core.events.questions import Answer, Question
-from jace.agent_core.text import local_money, tokens
+from jace.agent_core.text import language, local_money, tokens
 from jace.agent_core.text.language import tr
 
 MAIN = "main"
@@ -128,6 +128,12 @@ class Attachment(Data, frozen=True, kw_only=True):
 
     source: str
     text: str
+    local_source: str = ""
+    """`source` in the user's language, where it is words and no name."""
+
+    @classmethod
+    def called(cls, source: language.Message, text: str) -> "Attachment":
+        return cls(source=str(source), text=text, local_source=source.translation)
 
 
 class UserMessage(Event, frozen=True, kw_only=True):

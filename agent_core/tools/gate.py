@@ -104,7 +104,7 @@ async def decide(call: Call, context: RunContext, must_ask: MustAsk, together: T
             question = await _widened(question, None if why else call, context, must_ask, together)
         answer = await context.asker.ask(question, context.emit, None if why else covered)
         if answer is _COVERED:
-            reason = "The user allowed it with another call."
+            reason = marked("The user allowed it with another call.")
             return Decision(call, display, verdict.risk, "rule", reason=reason, confined=verdict.confined)
         for each in question.following:
             if choice := answer.also.get(each.call_id):
@@ -251,16 +251,16 @@ async def _modified(call: Call, context: RunContext) -> Decision:
         verdict.risk,
         "user",
         text=changed,
-        reason="The user changed the arguments.",
+        reason=marked("The user changed the arguments."),
         confined=verdict.confined,
     )
 
 
 async def _answered(call: Call, display: Display, verdict: Verdict, answer: Answer, context: RunContext) -> Decision:
     if answer.choice in _AGREES:
-        reason = "Approved by --yes." if answer.by == "flag" else "The user approved it."
+        reason = marked("Approved by --yes." if answer.by == "flag" else "The user approved it.")
         if verdict.personal:
-            reason = "The user let it run outside the sandbox."
+            reason = marked("The user let it run outside the sandbox.")
         if answer.by == "user" and context.asker.attended:
             context.secrets.approve(verdict.secret_files)
         confined = verdict.confined or (answer.choice == "sandbox" and bool(call.action.command))

@@ -27,6 +27,7 @@ from jace.widgets.fitting import spread
 from jace.widgets.key_button import KeyButton
 from jace.widgets.plan.draft import Draft
 from jace.widgets.plan.rows import MUTED, TaskRows, label, sign
+from jace.widgets.prose import Prose
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.render.lines import text_of, wrap_text
 
@@ -258,7 +259,7 @@ class PlanModal(QuestionModal):
     def compose(self) -> ComposeResult:
         yield self._lead
         if remarks := self._draft.review.remarks:
-            yield Static(Content.styled(revealed(remarks), "$warning"), classes="remarks")
+            yield Prose(Content.styled(revealed(remarks), "$warning"), classes="remarks")
         yield Details(self._rows)
         yield from (self._form, self._instructions, self._problem)
         with VerticalGroup(id="choosing"):

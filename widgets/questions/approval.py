@@ -19,6 +19,7 @@ from jace.agent_core.text.language import local, marked, plural, tr
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor
 from jace.widgets.key_button import KeyButton
+from jace.widgets.prose import Prose
 from jace.widgets.questions import arguments, wording
 from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
 
@@ -104,8 +105,8 @@ class ApprovalModal(QuestionModal):
         self._modifying = False
         self._editor = Editor()
         self._scope: Scope = "session"
-        self._rules = Static(self._rules_text(), classes="rules")
-        self._facts = Static(self._facts_text(), classes="facts")
+        self._rules = Prose(self._rules_text(), classes="rules")
+        self._facts = Prose(self._facts_text(), classes="facts")
         self.set_class(any(call.risk == "high" for call in approval.calls), "-high")
 
     def compose(self) -> ComposeResult:
@@ -124,7 +125,7 @@ class ApprovalModal(QuestionModal):
                 yield HorizontalGroup(KeyButton("b", tr("Sandbox")), offer, classes="extra")
         with VerticalGroup(id="editing"):
             yield self._editor
-            yield Static(classes="problem")
+            yield Prose(classes="problem")
             with HorizontalGroup(classes="buttons"):
                 yield KeyButton("enter", tr("Send"), main=True)
                 yield KeyButton("esc", tr("Back"))
@@ -222,7 +223,7 @@ class ApprovalModal(QuestionModal):
         for heading in self._headings:
             yield heading
             if heading.call.reason or heading.call.risk == "high":
-                yield Static(_risk_line(heading.call), classes="why")
+                yield Prose(_risk_line(heading.call), classes="why")
         for number, call in enumerate(self._approval.calls, 1):
             if arguments.command_of(call) is None:
                 shown = call.display

@@ -12,7 +12,6 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import Static
 
 from jace.agent_core.events import QuestionAsked
 from jace.agent_core.events.questions import Answer, Choice, Option
@@ -20,6 +19,7 @@ from jace.agent_core.text import one_line, revealed
 from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
+from jace.widgets.prose import Prose
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.lines import LazyLines, clean, clip, ink, wrap_text
@@ -130,7 +130,7 @@ class CompareModal(QuestionModal):
     def compose(self) -> ComposeResult:
         yield self._rows
         if self._text:
-            yield Static(Content(revealed(self._text)), classes="about")
+            yield Prose(Content(revealed(self._text)), classes="about")
         with Details() as details:
             # Until the modal fits it. Textual measures a parent without a child's limit, unless that is in lines.
             details.styles.max_height = 1

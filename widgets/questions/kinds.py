@@ -20,6 +20,7 @@ from jace.themes.palette import Palette
 from jace.widgets.key_button import KeyButton
 from jace.widgets.picker import Picker
 from jace.widgets.plan.review import PlanModal
+from jace.widgets.prose import Prose
 from jace.widgets.questions.approval import ApprovalModal
 from jace.widgets.questions.compare import CompareModal
 from jace.widgets.questions.modal import Details, Hints, Preview, QuestionModal
@@ -94,7 +95,7 @@ class ConfirmModal(QuestionModal):
 
     def _part(self, text: str, displays: tuple[Display, ...]) -> ComposeResult:
         if text:
-            yield Static(Content(revealed(text)))
+            yield Prose(Content(revealed(text)))
         for shown in displays:
             heading = (
                 (revealed(f"{tr(shown.verb)} {shown.subject}"), "bold"),
@@ -151,11 +152,11 @@ class FormModal(QuestionModal):
         self.editing = True
         self._text = form.text
         self._lines = [FieldLine(field) for field in form.fields]
-        self._problem = Static(classes="problem")
+        self._problem = Prose(classes="problem")
 
     def compose(self) -> ComposeResult:
         with Details():
-            yield Static(Content(revealed(self._text)))
+            yield Prose(Content(revealed(self._text)))
             for line in self._lines:
                 field = line.field
                 about = " · ".join(

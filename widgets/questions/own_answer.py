@@ -16,6 +16,7 @@ from jace.agent_core.text import revealed
 from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
+from jace.widgets.prose import Prose
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.textual_fixes import after
 
@@ -67,7 +68,7 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
 
     def compose(self) -> ComposeResult:
         with Details():
-            yield Static(Content(revealed(self._choice.text)), classes="question" if self._rows else "")
+            yield Prose(Content(revealed(self._choice.text)), classes="question" if self._rows else "")
             yield from self._rows
         yield self._editor
 

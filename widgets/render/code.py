@@ -14,6 +14,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from jace.agent_core.events.display import FILE_HEADING
+from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, hang, ink, paint, text_of
 
@@ -168,6 +169,7 @@ def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
             old += sign != "+"
             new += sign != "-"
         else:
+            text = text.replace("No newline at end of file", tr("No newline at end of file")) if sign == "\\" else text
             yield _Row("\\" if sign == "\\" else "", 0, [Segment(text, ink(palette.muted))])
         at_top = bool(heading)
 

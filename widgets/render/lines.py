@@ -144,7 +144,7 @@ def wrap(line: Line, width: int) -> list[Line]:
     """Break between words, as prose needs."""
     if width_of(line) <= width:
         return [line]
-    return _slices(line, _word_spans(text_of(line), max(2, width)))
+    return _slices(line, word_spans(text_of(line), max(2, width)))
 
 
 def wrap_text(text: str, width: int, style: Style | None) -> list[Line]:
@@ -152,7 +152,7 @@ def wrap_text(text: str, width: int, style: Style | None) -> list[Line]:
     return [row for line in styled(text, style) for row in wrap(line, width)]
 
 
-def _word_spans(plain: str, width: int) -> Iterator[tuple[int, int]]:
+def word_spans(plain: str, width: int) -> Iterator[tuple[int, int]]:
     start = end = used = 0
     for match in re.finditer(_WORDS, plain):
         word = match[0]

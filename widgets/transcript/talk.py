@@ -37,7 +37,7 @@ class UserEntry(Entry):
 
     def __init__(self, message: UserMessage) -> None:
         self._text = message.shown
-        self._attached = [attachment.source for attachment in message.attachments]
+        self._attached = [attachment.local_source or attachment.source for attachment in message.attachments]
         self._attached += [image.source or tr("image") for image in message.images]
 
     def estimate(self, width: int) -> int:

@@ -20,7 +20,7 @@ from jace.agent_core.features.skills.feature import Skills
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line, printable, some, some_message
 from jace.agent_core.text.decoding import legible, readable
-from jace.agent_core.text.language import plural, tr
+from jace.agent_core.text.language import Message, plural, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.git import Entry, NoRepository, Repository
 
@@ -133,7 +133,7 @@ async def review(agent: Agent, text: str) -> Outcome:
         )
         attachments.append(Attachment(source="git log", text=readable(log)))
     if skill := (skills := agent.feature(Skills)).enabled.get("code-review"):
-        attachments.append(Attachment(source="how to review", text=await skills.text_of(skill, "")))
+        attachments.append(Attachment.called(Message("how to review"), await skills.text_of(skill, "")))
     prompt = f"Review the changes in {span}." if span else "Review the uncommitted changes."
     return Outcome(prompt=f"{prompt} Change nothing. {text}".strip(), mode="react", attachments=tuple(attachments))
 

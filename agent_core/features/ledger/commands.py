@@ -351,7 +351,7 @@ async def _set_price(agent: Agent, words: list[str]) -> Outcome:
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:
     bill = added(agent.feature(Ledger).account.by_model.values())
-    return [(tr("Cost"), in_words(bill) if bill.requests else "")]
+    return [(tr("Cost"), f"{bill.local_amount} · {in_words(bill)}" if bill.requests else "")]
 
 
 COMMANDS = (

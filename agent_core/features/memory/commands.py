@@ -135,7 +135,7 @@ async def dream(agent: Agent, _: str) -> Outcome:
     answer = await agent.ask(
         Confirm(topic="memory", title=tr("Write this to {memory}?", memory=MEMORY), displays=(display,))
     )
-    if answer.by == "nobody":
+    if answer.by == "nobody" and not agent.attended:
         return said(diff.body.rstrip() + "\n" + tr("Not written, as there is nobody to ask. --yes accepts a proposal."))
     if answer.choice != "yes":
         return said(tr("{memory} was not changed.", memory=MEMORY))
@@ -223,7 +223,7 @@ async def clear(agent: Agent, flag: str) -> Outcome:
             topic="memory", title=tr("Delete {what}?", what=what), text=tr("This cannot be undone.{stays}", stays=stays)
         )
     )
-    if answer.by == "nobody":
+    if answer.by == "nobody" and not agent.attended:
         raise JaceError("Nothing was deleted, as there is nobody to ask. Add --yes to delete {what}.", what=what)
     if answer.choice != "yes":
         return said(tr("Nothing was deleted."))

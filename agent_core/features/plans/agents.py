@@ -54,8 +54,8 @@ def opening_messages(history: History, request: UserMessage | None, tokens: int)
     goal = request or UserMessage(text="")
     images = [image for message in earlier if message.role == "user" for image in message.images]
 
-    def opening(text: str, source: str, told: str) -> UserMessage:
-        background = (Attachment(source=source, text=told),) if told else ()
+    def opening(text: str, source: Message, told: str) -> UserMessage:
+        background = (Attachment.called(source, told),) if told else ()
         return UserMessage(
             text=text,
             typed=Message(OPENING).translation,
@@ -70,8 +70,8 @@ def opening_messages(history: History, request: UserMessage | None, tokens: int)
     said += [each for each in earlier if each.role == "assistant" and not each.tool_calls][-1:]
     words = retold(said, min(tokens, _WORKER_TOKENS))
     return OpeningMessages(
-        opening(OPENING, "the conversation so far", retold(earlier, tokens)),
-        opening(f"{OPENING} {_RECALL}" if earlier else OPENING, "what was said before", words),
+        opening(OPENING, Message("the conversation so far"), retold(earlier, tokens)),
+        opening(f"{OPENING} {_RECALL}" if earlier else OPENING, Message("what was said before"), words),
     )
 
 

@@ -19,7 +19,7 @@ from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, plural, tr
 
 _KEY = ("skills", "disabled")
-_FIELDS = {"description": marked("description"), "version": marked("version")}
+_FIELDS = (marked("description"), marked("version"), marked("author"), marked("tags"))
 
 
 def found_commands(agent: Agent) -> Iterator[Command]:
@@ -117,7 +117,7 @@ async def _details(item: Item, skills: Skills) -> Report:
     if "description" in fields:
         fields["description"] = _description(item)
     rows = (
-        *((tr(_FIELDS.get(key, "")) or key, value) for key, value in fields.items()),
+        *((tr(key) if key in _FIELDS else key, value) for key, value in fields.items()),
         (tr("state"), _state(item, skills)),
         (tr("from"), tr(ORIGINS[item.origin])),
         (tr("file"), str(item.path)),

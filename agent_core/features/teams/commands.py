@@ -28,7 +28,7 @@ def status(agent: Agent) -> Outcome:
             f"  {name} [{tr(STATES[node.state])}] {one_line(node.task.title)}" for name, node in board.nodes.items()
         ]
         goal = tr("The teammates' tasks") if board is teams.teammates.board else one_line(board.goal, 60)
-        parts.append("\n".join([f"{goal}: {wording.progress(board).local}", *tasks]))
+        parts.append("\n".join([tr("{goal}: {progress}", goal=goal, progress=wording.progress(board)), *tasks]))
     if mails := list(roster.mail.values()):
         shown = [mail for mail in mails if not roster.is_read(mail) or mail in mails[-_READ_MAIL_SHOWN:]]
         parts.append(

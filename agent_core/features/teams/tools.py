@@ -175,7 +175,7 @@ class SendMessage(TeamTool[Mail]):
         verb = (
             marked("Answer")
             if arguments.reply_to
-            else marked("Ask")
+            else marked("Request")
             if arguments.kind in ("plan", "shutdown")
             else marked("Mail")
         )

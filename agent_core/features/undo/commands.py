@@ -341,7 +341,7 @@ async def _status(agent: Agent) -> Outcome:
         (tr("Left out"), ", ".join([tr("what .gitignore names"), *settings.exclude])),
         (tr("Folder"), str(store.folder)),
     ]
-    rows += [(f"/restore {n}", f"{name}, {files}") for n, name, files in turn_rows(feature.timeline)[:_MOST_TURNS]]
+    rows += [(f"/restore {n}", f"{name} · {files}") for n, name, files in turn_rows(feature.timeline)[:_MOST_TURNS]]
     return Outcome(Report(title=tr("Snapshots"), rows=tuple(rows)))
 
 

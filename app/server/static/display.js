@@ -1,6 +1,7 @@
 // The body of a tool call or a preview: a diff with line numbers, or plain text.
 
 import { el } from "./dom.js";
+import { tr } from "./language.js";
 import { printable } from "./text.js";
 
 const KINDS = { "+": ".added", "-": ".removed" };
@@ -22,7 +23,7 @@ function diff(text) {
     .map((line) => {
       const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/);
       if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
-      if (hunk || !/^[-+ ]/.test(line)) return row(".hunk", "", line);
+      if (hunk || !/^[-+ ]/.test(line)) return row(".hunk", "", line[0] === "\\" ? `\\ ${tr("No newline at end of file")}` : line);
       if (line[0] !== "+") before++;
       if (line[0] !== "-") after++;
       return row(KINDS[line[0]] ?? "", String((line[0] === "-" ? before : after) - 1), line);

@@ -8,7 +8,7 @@ import { duration, money, printable, tokens } from "./text.js";
 export const note = (text, level = "info") => el(`p.note.${level}`, printable(text));
 
 export function said({ text, typed, attachments, images }) {
-  const sources = [...attachments, ...images].map(({ source }) => el("span.chip", source || tr("image")));
+  const sources = [...attachments, ...images].map((each) => el("span.chip", each.local_source || each.source || tr("image")));
   return el("div.said", typed || text, sources.length > 0 && el("div", sources));
 }
 

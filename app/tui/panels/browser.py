@@ -8,7 +8,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Static
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event
@@ -19,6 +18,7 @@ from jace.app.tui.app import JaceApp
 from jace.widgets.figures import Figures
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import Overlay
+from jace.widgets.prose import Prose
 
 _REFRESH_SECONDS = 0.3
 
@@ -46,7 +46,7 @@ class Browser(Overlay):
         self.page = Page("", (), [])
         self.table = Figures()
         self._cursors: dict[str, int] = {}
-        self._remark = Static(classes="remark")
+        self._remark = Prose(classes="remark")
         self._buttons = HorizontalGroup(classes="buttons")
         self._offered: dict[str, str] = {}
         super().__init__("", "", *head, self.table, self._remark, self._buttons)

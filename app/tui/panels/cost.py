@@ -11,7 +11,7 @@ from jace.agent_core.events import Spent
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Page
 from jace.agent_core.events.panels import COST_VIEWS, CostPage
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import marked, tr, tr_as
 from jace.app.tui.app import JaceApp
 from jace.app.tui.panels.browser import Browser
 from jace.widgets.key_button import KeyButton
@@ -21,7 +21,6 @@ _SIGNS = {"jace": ("!", "$warning"), "provider": ("○", "$text-muted"), "failed
 
 
 _VIEW_NAMES = {
-    "turns": marked("Turns"),
     "models": marked("Models"),
     "agents": marked("Agents"),
     "misses": marked("Misses"),
@@ -45,7 +44,8 @@ class CostBrowser(Browser):
 
     def __init__(self, app: JaceApp, start: str) -> None:
         self._total, self._chart = Static(), TurnChart()
-        self._tabs = [KeyButton(str(number), tr(_VIEW_NAMES[view])) for number, view in enumerate(COST_VIEWS, 1)]
+        names = {view: tr(name) for view, name in _VIEW_NAMES.items()} | {"turns": tr_as("view", "Turns")}
+        self._tabs = [KeyButton(str(number), names[view]) for number, view in enumerate(COST_VIEWS, 1)]
         word, _, name = start.partition(" ")
         view = next((view for view in COST_VIEWS if view.startswith(word.lower())), "project")
         trail = [view, start] if name else [view]

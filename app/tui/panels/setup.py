@@ -11,7 +11,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Static
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
@@ -19,6 +18,7 @@ from jace.agent_core.events.setup import Candidate, Candidates, Provider, Provid
 from jace.agent_core.text import printable, tokens
 from jace.agent_core.text.language import local, tr
 from jace.app.tui.app import JaceApp
+from jace.widgets.prose import Prose
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step
 
 
@@ -29,7 +29,7 @@ class SetupScreen(Screen[None]):
         super().__init__()
         self._session, self._providers = app.session, providers
         self._steps: list[Step] = []
-        self._progress = Static(id="progress")
+        self._progress = Prose(id="progress")
         self._card = Vertical(self._progress, id="card")
         self._card.border_title = tr("Connect a model")
 

@@ -1,10 +1,13 @@
 """The full screen under a Chinese locale, in a real terminal of 80x24."""
 
+import asyncio
 import os
 import re
 
+from jace.agent_core.events.questions import Confirm
 from support.changes import edit
 from support.checks import replies
+from support.screen import QUICK, using
 from support.terminal import Terminal, installed
 
 KEYS = "ctrl|alt|shift|tab|enter|esc|pageup|pagedown|up|down|left|right|space"
@@ -15,6 +18,14 @@ PAGE_DOWN = "\x1b[6~"
 def english(terminal):
     """The English phrases on the screen, but for the names of keys, commands and modes."""
     return re.findall(r"(?<![\w/.-])[A-Za-z]{2,}[,.:]? [A-Za-z]{2,}\b", re.sub(NAMES, "|", terminal.text))
+
+
+async def test_a_questions_chinese_text_fills_its_lines(make_agent):
+    agent = await make_agent(QUICK, answers="ask")
+    async with using(agent) as user:
+        asking = asyncio.create_task(agent.ask(Confirm(topic="any", title="好吗？", text=f"Jace {'会运行' * 20}。")))
+        await user.sees("Jace 会运行会运行", "会运行。")
+        asking.cancel()
 
 
 def test_the_screen_speaks_chinese_and_the_model_still_reads_english(server, project):
