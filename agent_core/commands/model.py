@@ -154,7 +154,7 @@ async def thinking(agent: Agent, level: str) -> Outcome:
     except (JaceError, OSError) as error:
         caveat = tr("It holds for this run only. {error}", error=error)
     _hold(agent, level if caveat else "")
-    return said(f"{_thinking_state(agent)} {caveat}".strip())
+    return said(Message.joined(" ", [_thinking_state(agent), caveat]).local)
 
 
 def _level(word: str) -> str:

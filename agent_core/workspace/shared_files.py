@@ -16,8 +16,8 @@ _MOST_MOUNTS = 100
 """Each costs every command some time."""
 _SETTLED_NS = 2 * 10**9
 """A folder that changed this lately may change again and keep its time."""
-_SCRATCH = (".cache", ".tmp", ".vite", ".vite-temp")
-"""Where test runners and bundlers write in `node_modules`."""
+_SCRATCH = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
+"""Where test runners and bundlers write in `node_modules`. They could not create these in a read-only one."""
 
 
 class _Listing(NamedTuple):
@@ -42,10 +42,10 @@ class SharedFiles:
         kept = set(self._walk(tops, listings))
         self._listings = listings
         inside = Counter(inode for listing in listings.values() for _, inode, _ in listing.linked)
-        done: tuple[str, ...] = ()
+        done: list[str] = []
         for folder, listing in listings.items():
             names = [name for name, inode, links in listing.linked if links > inside[inode]]
-            if not names or (folder.startswith(done) and not any(f"/{name}/" in f"{folder}/" for name in _SCRATCH)):
+            if not names or any(_is_kept_with(folder, each) for each in done):
                 continue
             if (packages := _packages(folder, tops)) in kept:
                 continue
@@ -55,11 +55,12 @@ class SharedFiles:
                     if status.st_nlink > inside[status.st_dev, status.st_ino]:
                         kept.add(packages or path)
                         if packages:
-                            done += (f"{packages}/",)
+                            done.append(f"{packages}/")
                             break
         self.read_only = _fewer(kept, tops)
         modules = [path for path in self.read_only if path.name == "node_modules" and str(path) in listings]
-        scratch = [top / name for top in modules for name in _SCRATCH]
+        scratch = {top / name for top in modules for name in _SCRATCH}
+        scratch |= {Path(each) for top in modules for each in listings[str(top)].folders if Path(each).name[0] == "."}
         self.scratch = [path for path in scratch if not any(each.is_relative_to(path) for each in kept) and _made(path)]
 
     def _walk(self, tops: set[Path], listings: dict[str, _Listing]) -> Iterator[Path]:
@@ -109,6 +110,11 @@ def _packages(folder: str, tops: set[Path]) -> Path | None:
             found = path
         inner = path
     return found
+
+
+def _is_kept_with(folder: str, packages: str) -> bool:
+    """The hidden folders of `node_modules` are no packages, so each is judged by itself."""
+    return folder.startswith(packages) and not (packages.endswith("/node_modules/") and folder[len(packages)] == ".")
 
 
 def _fewer(paths: set[Path], tops: set[Path]) -> list[Path]:

@@ -29,6 +29,10 @@ _VIEW_NAMES = {
 }
 
 
+def _name_of(view: str) -> str:
+    return tr_as("view", "Turns") if view == "turns" else tr(_VIEW_NAMES[view])
+
+
 class CostBrowser(Browser):
     DEFAULT_CSS = """
     CostBrowser .views { margin: 1 0; }
@@ -44,8 +48,7 @@ class CostBrowser(Browser):
 
     def __init__(self, app: JaceApp, start: str) -> None:
         self._total, self._chart = Static(), TurnChart()
-        names = {view: tr(name) for view, name in _VIEW_NAMES.items()} | {"turns": tr_as("view", "Turns")}
-        self._tabs = [KeyButton(str(number), names[view]) for number, view in enumerate(COST_VIEWS, 1)]
+        self._tabs = [KeyButton(str(number), _name_of(view)) for number, view in enumerate(COST_VIEWS, 1)]
         word, _, name = start.partition(" ")
         view = next((view for view in COST_VIEWS if view.startswith(word.lower())), "project")
         trail = [view, start] if name else [view]
@@ -67,7 +70,7 @@ class CostBrowser(Browser):
         self._chart.point_at(self.table.cursor)
         for view, tab in zip(COST_VIEWS, self._tabs, strict=True):
             tab.set_class(view == self.trail[0], "-main")
-            tab.set_label(tr(_VIEW_NAMES[view]))
+            tab.set_label(_name_of(view))
         await super().describe()
 
     async def on_turn_chart_picked(self, message: TurnChart.Picked) -> None:

@@ -190,9 +190,9 @@ async def test_files_that_are_links_into_a_cache_cannot_be_changed(make_agent, s
 async def test_tools_still_write_beside_shared_files_and_to_links_within_the_project(make_agent, server, project, home):
     linked(project, home / "cached", "node_modules/a/a.js", "data/a.csv")
     linked(project, project / "built", "target/debug/built")
-    line = script(
-        project, "set -e; for f in node_modules/.vite-temp/a data/b target/debug/built; do echo new > $f; done"
-    )
+    (project / "node_modules/.own").mkdir()
+    names = "node_modules/.vite-temp/a node_modules/.own/a data/b target/debug/built"
+    line = script(project, f"set -e; for f in {names}; do echo new > $f; done")
     assert "exit 0" in (await result_of(await make_agent(MODE), server, execute(line))).lower()
     assert (project / "built").read_text() == "new\n"
 
