@@ -68,6 +68,7 @@ async def _steps(run: Run) -> None:
             continued = 0
             attempts = await executor.execute(reply)
             if any(attempt.result and attempt.result.ends_run for attempt in attempts):
+                _measure(run)
                 return
             # A model that sums up as it ticks off its last item has nothing more to say.
             if all(attempt.result and attempt.result.closes_work for attempt in attempts):
@@ -82,7 +83,9 @@ async def _steps(run: Run) -> None:
                 emit(AssistantMessage(reply=Reply(text=answer), composed=True))
             if not answered:
                 progress.check(attempts)
-            elif not await _goes_on(run):
+                continue
+            _measure(run)
+            if not await _goes_on(run):
                 return
         elif reply.finish == "length":
             if continued == spec.limits.continuations:
@@ -128,14 +131,14 @@ async def _reply(run: Run, before: str) -> Reply:
 
 
 async def _ask(run: Run, before: str) -> Reply:
-    emit, model, settings = run.context.emit, run.spec.model, run.context.config.settings.context
+    emit, model = run.context.emit, run.spec.model
     streamed = Streamed()
 
     def relay(event: Event) -> Event:
         streamed.apply(stamped := emit(event))
         return stamped
 
-    emit(measure(run.history, model.endpoint, settings))
+    _measure(run)
     emit(RequestStarted(step=run.steps, model=model.endpoint.name))
     request, tools = run.history.request(), run.spec.tools
     deltas = JoinedDeltas(relay)
@@ -152,9 +155,13 @@ async def _ask(run: Run, before: str) -> Reply:
         raise
     emit(streamed.message(reply))
     if not reply.tool_calls:  # Else the next step measures it, with their results.
-        emit(measure(run.history, model.endpoint, settings))
+        _measure(run)
         await asyncio.sleep(0)  # The front ends get the last words before the work that ends a turn.
     return reply
+
+
+def _measure(run: Run) -> None:
+    run.context.emit(measure(run.history, run.spec.model.endpoint, run.context.config.settings.context))
 
 
 def _schema_of(tools: Registry, name: str) -> dict[str, Any]:

@@ -71,8 +71,8 @@ def cache_marked(message: Json) -> Json:
     return {**message, "content": [*parts, {**last, **CACHE_MARK}]}
 
 
-class MessageTranslator(Struct, frozen=True):
-    """Turns one request's messages into the wire's form."""
+class MessageTranslator(Struct):
+    """Turns requests' messages into the wire's form. Of one that extends the last, it does only the new ones."""
 
     series: ProviderSpec
     replay: Replay
@@ -80,10 +80,22 @@ class MessageTranslator(Struct, frozen=True):
     picture: Callable[[Image], Json]
     think_tags: bool = False
     """Whether reasoning that came in a `<think>` block goes back in one."""
+    _last: tuple[tuple[Message, ...], list[Json]] = ((), [])
+    _echoes: bool = False
+    """Whether a reply so far has shown that the server wants all reasoning back."""
 
-    def of(self, messages: Iterable[Message]) -> Iterator[Json]:
+    def of(self, messages: tuple[Message, ...]) -> list[Json]:
+        before, translated = self._last
+        if not before or messages[: len(before)] != before:
+            before, translated, self._echoes = (), [], False
+        new = messages[len(before) :]
+        translated = [*translated, *self._each(new)]
+        # Whether an image can be sent may change.
+        self._last = ((), []) if any(message.images for message in new) else (messages, translated)
+        return translated
+
+    def _each(self, messages: Iterable[Message]) -> Iterator[Json]:
         shown: list[Image] = []
-        replay = self.replay
         for message in messages:
             if shown and message.role != "tool":
                 yield self._user("The images from those tool results:", shown)
@@ -95,9 +107,9 @@ class MessageTranslator(Struct, frozen=True):
             elif message.role == "user":
                 yield self._user(message.text, message.images)
             else:
-                if replay == "echo" and message.series == self.series.name and message.extra.get("reasoning_content"):
-                    replay = "always"
-                yield self._assistant(message, replay)
+                if message.series == self.series.name and message.extra.get("reasoning_content"):
+                    self._echoes = self.replay == "echo"
+                yield self._assistant(message, "always" if self._echoes else self.replay)
         if shown:
             yield self._user("The images from those tool results:", shown)
 

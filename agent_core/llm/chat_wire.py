@@ -45,6 +45,7 @@ class ChatWire(Wire):
     _offered_responses = False
     _tools: tuple[object, list[Json]] = (None, [])
     """The last tools and their wire form, which would otherwise be a fifth of a step's work."""
+    _translator: MessageTranslator | None = None
 
     def _fields(self) -> Json:
         return {"stream_options": {"include_usage": True}, **self._endpoint.extra, **self._endpoint.thinking}
@@ -64,8 +65,10 @@ class ChatWire(Wire):
             body["tools"] = self._tools[1]
         self._pictures.load(request)
         signed = self._series.signed_calls or self._learned_signing
-        think_tags = _WANTS_THINK_TAGS in self._endpoint.model.lower()
-        translation = MessageTranslator(self._series, self._replay(request), signed, self._picture, think_tags)
+        replay, translation = self._replay(request), self._translator
+        if not translation or (translation.replay, translation.signed_calls) != (replay, signed):
+            think_tags = _WANTS_THINK_TAGS in self._endpoint.model.lower()
+            translation = self._translator = MessageTranslator(self._series, replay, signed, self._picture, think_tags)
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         body["messages"] = self._reshaped([*system, *translation.of(request.messages)])
         if self._marks_cache:

@@ -213,7 +213,7 @@ class Connection:
         if (parts := urlsplit(url)).username or parts.password:
             login = unquote(f"{parts.username}:{parts.password or ''}")
             self._headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-        self._urls: dict[str, str] = {}
+        self._urls: dict[str, tuple[str, httpcore2.URL]] = {}
         self._pools: dict[Proxy | None, httpcore2.AsyncConnectionPool] = {}
         try:
             # Certificates are slow to load, and plain HTTP needs none. That context trusts nobody.
@@ -254,18 +254,19 @@ class Connection:
     ) -> AsyncIterator[httpcore2.Response]:
         if path not in self._urls:
             try:
-                self._urls[path] = _in_ascii(path if "://" in path else f"{self._url}/{path.lstrip('/')}", self._query)
+                url = _in_ascii(path if "://" in path else f"{self._url}/{path.lstrip('/')}", self._query)
+                self._urls[path] = url, httpcore2.URL(url)
             except ValueError as error:
                 raise Failure(Message("the URL is unusable: {error}", error=error), kind="unreachable") from None
-        url, connect, read = self._urls[path], self._settings.connect_timeout, self._settings.chunk_timeout
+        (url, parsed), connect, read = self._urls[path], self._settings.connect_timeout, self._settings.chunk_timeout
         # httpcore2's own Host has no brackets around an IPv6 address.
         sent = {"Host": urlsplit(url).netloc, **self._headers, **(headers or {})}
         proxy = way = None if self._is_local else _proxy_for(url)
         try:
             async with self._pool(proxy).stream(
                 method,
-                url,
-                headers=[(name, os.fsencode(value)) for name, value in sent.items()],
+                parsed,
+                headers=[(name.encode(), value.encode(errors="replace")) for name, value in sent.items()],
                 content=body,
                 extensions={"timeout": {"connect": connect, "read": read, "pool": read}},
             ) as response:
