@@ -17,16 +17,18 @@ import os
 import re
 import select
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import httpx2
 import psutil
@@ -84,11 +86,13 @@ class Timing(Struct):
 class Place(Struct):
     root: Path
     environ: dict[str, str]
+    stop: float
+    """The seconds after which each case is stopped."""
     session: str = ""
 
 
-class Door(Protocol):
-    def __call__(self, case: Case) -> Timing | None: ...
+Door = Callable[[Case], Timing | None]
+"""Runs a case, if it is one for that front end."""
 
 
 # The project, the session and the cases
@@ -174,6 +178,15 @@ def cpu_of(pid: int) -> float:
     return total
 
 
+@contextmanager
+def after(seconds: float, act: Callable[[], object]) -> Iterator[None]:
+    (timer := threading.Timer(seconds, act)).start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 def longest_gap(times: list[float]) -> float:
     return max(later - earlier for earlier, later in pairwise(times))
 
@@ -188,8 +201,13 @@ def headless(place: Place) -> Iterator[Door]:
             return None
         command = [installed("jace"), "-p", case.line, "--resume", place.session, "--yes", "--output", "json"]
         began, before = time.monotonic(), sum(os.times()[2:4])
-        done = subprocess.run(command, cwd=place.root, env=place.environ, input=b"", capture_output=True, check=False)
-        note = json.loads(done.stdout).get("reason", "") if done.stdout else done.stderr.decode()
+        pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with (
+            subprocess.Popen(command, cwd=place.root, env=place.environ, **pipes) as jace,
+            after(place.stop, lambda: jace.send_signal(signal.SIGINT)),
+        ):
+            summary, errors = jace.communicate()
+        note = json.loads(summary).get("reason", "") if summary else errors.decode()
         return Timing(time.monotonic() - began, sum(os.times()[2:4]) - before, note=note)
 
     yield run
@@ -213,7 +231,10 @@ def http(place: Place) -> Iterator[Door]:
                 client.get(f"{thread}/events", params={"follow": False}).raise_for_status()
             else:
                 body = {"message": case.line, "sessionId": place.session}
-                with client.stream("POST", "/api/chat/stream", json=body) as response:
+                with (
+                    after(place.stop, lambda: client.post(f"{thread}/cancel")),
+                    client.stream("POST", "/api/chat/stream", json=body) as response,
+                ):
                     for row in response.raise_for_status().iter_lines():
                         if row.startswith("data: "):
                             times.append(time.monotonic())
@@ -238,6 +259,7 @@ class ProbedScreen(Screen):
         environ = place.environ | {"JACE_PROBE": str(pipe), "PYTHONPATH": str(TESTS)}
         super().__init__(command, place.root, (160, 48), environ)
         self.standing: dict[str, Any] = {"cpu": 0.0}
+        self._stop = place.stop
         self._drawn: list[float] = []
         self._deaf = self._held = 0.0
 
@@ -252,7 +274,8 @@ class ProbedScreen(Screen):
             self._probe()
             self._deaf = self._held = 0
         self.send(case.keys or ("\r" if case.line else ""))
-        ended = self._until_done()
+        with after(self._stop if case.line else PATIENCE, lambda: self.send(KEYS["escape"])):
+            ended = self._until_done()
         still = longest_gap([*(moment for moment in self._drawn if moment < ended), ended])
         if self.standing["waiting"]:
             for key in IN_A_PANEL:
@@ -319,7 +342,7 @@ def screen(place: Place) -> Iterator[Door]:
 DOORS: dict[str, Any] = {"screen": screen, "headless": headless, "http": http}
 
 
-def measure(source: Path | None, door: str, only: str) -> Iterator[tuple[Case, Timing]]:
+def measure(source: Path | None, door: str, only: str, stop: float) -> Iterator[tuple[Case, Timing]]:
     """Each door gets a fresh clone and home, so that each pays for the first snapshot and the first index."""
     with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
         root, home = Path(folder).resolve() / "project", Path(folder, "home")
@@ -331,7 +354,7 @@ def measure(source: Path | None, door: str, only: str) -> Iterator[tuple[Case, T
         environ |= {"JACE_SOCKETS": f"{folder}/sockets", "HF_HUB_OFFLINE": "1", "JACE_CHECKS__COMMANDS": '["true"]'}
         environ["JACE_WEB__ALLOW_HOSTS"] = json.dumps([server.url.split("/")[2]])
         server.default = model = Model()
-        place = Place(root, environ)
+        place = Place(root, environ, stop)
         values = subjects(root) | {"page": f"{server.url}/models", "long": LONG}
         wanted = [case for case in cases(*asyncio.run(fill(place)), values) if re.search(f"^open$|{only}", case.name)]
         opening: AbstractContextManager[Door] = DOORS[door](place)
@@ -358,12 +381,13 @@ def main() -> None:
     parser.add_argument("--no-small", action="store_true", help="leave out the small project")
     parser.add_argument("--through", nargs="+", choices=DOORS, default=list(DOORS))
     parser.add_argument("--only", default="", metavar="REGEX", help="only the cases whose names match")
+    parser.add_argument("--stop", type=float, default=PATIENCE, metavar="SECONDS", help="Esc, Ctrl+C or cancel by then")
     parser.add_argument("--by-cpu", action="store_true", help="rank by cpu and held, not by wall and deaf")
     given = parser.parse_args()
     rows = []
     for source in [*([] if given.no_small else [None]), *map(Path.resolve, given.repositories)]:
         for door in given.through:
-            for case, timing in measure(source, door, given.only):
+            for case, timing in measure(source, door, given.only, given.stop):
                 rows.append((timing.badness(given.by_cpu), row(source.name if source else "small", door, case, timing)))
                 print(rows[-1][1], file=sys.stderr)
     print("  wall    cpu  still  deaf  held", *(text for _, text in sorted(rows, reverse=True)), sep="\n")

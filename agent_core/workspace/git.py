@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 
 from msgspec import Struct
@@ -105,6 +106,17 @@ class Repository(Struct, frozen=True):
     async def blob(self, name: str) -> bytes:
         """A file as the repository has it, by a name such as `HEAD~2:a.txt`."""
         return await self.read("cat-file", "blob", "--end-of-options", name)
+
+    async def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """By id, those of these files that the repository has and that one run's output holds."""
+        asked = "".join(f"{each}\n" for each in ids).encode()
+        output = BytesIO((await run_git(self.workspace, ["cat-file", "--batch"], self.inert, stdin=asked)).output)
+        found = {}
+        while (header := output.readline()).endswith(b"\n"):
+            match header.decode().split():
+                case [name, "blob", size] if len(data := output.read(int(size) + 1)) > int(size):
+                    found[name] = data[:-1]
+        return found
 
     def require_idle(self) -> None:
         for marker, work in _UNFINISHED.items():

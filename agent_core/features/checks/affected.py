@@ -55,6 +55,7 @@ async def affected(check: Check, now: FileState, record: Record, runner: Runner,
     if not 0 < len(changed := now.changed_since(before)) <= _MOST_CHANGES:
         return None
     try:
+        await record.states.fetch(before, changed)
         contents = await asyncio.gather(*(record.states.content(before, path) for path in changed))
     except ToolError:
         return None

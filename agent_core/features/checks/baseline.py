@@ -26,7 +26,8 @@ async def as_it_was(
     before: FileState, now: FileState, states: FileStates, runner: Runner, context: RunContext
 ) -> AsyncIterator[RunContext]:
     """A context whose commands run in the copy. Raises `ToolError` or `OSError` if that cannot be made."""
-    old = {path: await states.content(before, path) for path in now.changed_since(before)}
+    await states.fetch(before, changed := now.changed_since(before))
+    old = {path: await states.content(before, path) for path in changed}
     project, top = context.workspace.root, Path(tempfile.mkdtemp(prefix="jace-before-")).resolve()
     copy = top / (project.name or "project")
     try:

@@ -37,7 +37,7 @@ class FileState(Struct, frozen=True):
     versions: dict[str, str]
     """By path, each file's mode and id, as git writes them."""
     kept: dict[str, bytes]
-    """By version, the bytes of the files that git lacks."""
+    """By version, the bytes of the files that git lacks, and of those that were fetched from it."""
     digest: str
     taken: int
     """When, in nanoseconds."""
@@ -139,6 +139,14 @@ class FileStates:
         if (read := self._look(path, _FILE_BYTES)) and max(read.stamp[:2]) < earlier.taken:
             earlier.versions[path] = read.version
             earlier.kept.update({} if read.data is None else {read.version: read.data})
+
+    async def fetch(self, state: FileState, paths: Iterable[str]) -> None:
+        """Get ready for `content` of many files, for which it would otherwise start git once each."""
+        versions = {state.versions[path] for path in paths if path in state.versions} - state.kept.keys()
+        ids = {version: version.split()[1] for version in versions if version.count(" ") == 1}
+        if self._repository and len(ids) > 1:
+            blobs = await self._repository.blobs(ids.values())
+            state.kept.update({version: blobs[each] for version, each in ids.items() if each in blobs})
 
     async def content(self, state: FileState, path: str) -> bytes | None:
         """A file's bytes in that state, or `None` if it was not there. Raises `ToolError` if they were not kept."""

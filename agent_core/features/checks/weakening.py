@@ -119,7 +119,9 @@ async def weakened(
                 old, new = [(await states.content(state, path)) or b"" for state in (before, now)]
                 texts[path] = old.decode(errors="replace"), new.decode(errors="replace")
 
-    await asyncio.gather(*(read(path) for path in now.changed_since(before) if bears_on_tests(path) and may_read(path)))
+    paths = [path for path in now.changed_since(before) if bears_on_tests(path) and may_read(path)]
+    await asyncio.gather(states.fetch(before, paths), states.fetch(now, paths))
+    await asyncio.gather(*map(read, paths))
     return await asyncio.to_thread(weakenings, dict(sorted(texts.items()))) if texts else ()
 
 

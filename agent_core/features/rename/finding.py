@@ -48,16 +48,8 @@ async def find_renaming(
     *owners, name = re.split(r"\.|::", symbol.strip().removesuffix("()"))
     new_name = re.sub(rf"^{re.escape(owners[-1])}(\.|::)", "", new_name.strip()) if owners else new_name.strip()
     _check_names(name, new_name, language)
-    top = root if language is PYTHON else top_of(path, language, root)
-    with stop_on_exit() as stop:
-        texts = await asyncio.to_thread(_holding, (name, new_name), path, language, top, context, stop)
-    request = Request(path, owners[-1] if owners else "", name, new_name, line, texts)
-    if not any(occurrences(name, context.secrets.mask(texts[path]))):
-        raise request.absent(context)
-    if language is PYTHON:
-        with _progress(len(texts), context):
-            return await rename_in_python(request, context)
-    if not (servers and (server := servers.server_for(path, context))):
+    server = servers.server_for(path, context) if servers and language is not PYTHON else None
+    if not (server or language is PYTHON):
         why = (
             Message("none is installed. {install}", install=Message(language.install))
             if servers
@@ -69,6 +61,15 @@ async def find_renaming(
             why=why,
             instead=Message(_INSTEAD),
         )
+    top = root if language is PYTHON else top_of(path, language, root)
+    with stop_on_exit() as stop:
+        texts = await asyncio.to_thread(_holding, (name, new_name), path, language, top, context, stop)
+    request = Request(path, owners[-1] if owners else "", name, new_name, line, texts)
+    if not any(occurrences(name, context.secrets.mask(texts[path]))):
+        raise request.absent(context)
+    if not (servers and server):
+        with _progress(len(texts), context):
+            return await rename_in_python(request, context)
     if not await servers.allowed([server], context):
         raise ToolError(
             "This rename needs {name}, which the user has not allowed with /lsp on. {instead}",

@@ -15,7 +15,6 @@ from msgspec.structs import asdict
 
 from jace.agent_core.errors import DamagedFile, JaceError
 from jace.agent_core.events.changes import blob_id
-from jace.agent_core.events.data import Data
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.side_git import File, SideGit
 from jace.agent_core.features.undo.tree import Budget, Entry, Listing, content_of
@@ -151,7 +150,7 @@ class Store:
             (self.folder / f"{name}.note").unlink(missing_ok=True)
         else:
             self._open()
-            replace(self.folder / f"{name}.note", json.dumps(note, default=_plain).encode())
+            replace(self.folder / f"{name}.note", _encoded(note))
 
     def has_note(self, name: str) -> bool:
         return (self.folder / f"{name}.note").exists()
@@ -211,10 +210,11 @@ class Store:
             yield path, entry.mode, data
 
 
-def _plain(value: Struct | set[str]) -> object:
-    if isinstance(value, Data):
-        return msgspec.to_builtins(value)
-    return sorted(value) if isinstance(value, set) else asdict(value)
+def _encoded(note: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(note)
+    except UnicodeEncodeError:  # Only the slower `json` can write a file's name that is not UTF-8.
+        return json.dumps(msgspec.to_builtins(note)).encode()
 
 
 def listing_from(stored: dict[str, list[Any]]) -> Listing:
