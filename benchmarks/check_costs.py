@@ -1,7 +1,7 @@
 """What Jace's bookkeeping for checks adds to a turn that edits a source file and a test. Linux only.
 
 The same turn is made with checks and without, by turns, and the difference is given: in the time until the turn ends,
-and in the CPU of Jace, git and the graph's process until all is quiet. Undo's snapshots count. The graph's reading of
+and in CPU until its last snapshot has been taken. Undo's snapshots count. The graph's reading of
 the changes, which goes on while the model works, does not. The checks are a linter and a test runner that do nothing.
 The two files are changed and put back.
 """
@@ -22,17 +22,18 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from jace.agent_core.agent import Agent
 from jace.agent_core.features.checks import affected, consent
+from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.model_server import ModelServer, Say, call
 
-TURNS = 7
+TURNS = 11
 SUMMARIES = {"ruff": "All checks passed!", "pytest": "1 passed in 0.01s", "jest": "Tests: 1 passed, 1 total"}
 
 
-def used() -> float:
+def programs_used() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    return children.ru_utime + children.ru_stime
 
 
 def graph_used() -> float:
@@ -41,7 +42,7 @@ def graph_used() -> float:
 
 
 async def turn(agent: Agent, server: ModelServer, root: Path, files: list[str]) -> tuple[float, float, float]:
-    """The seconds that a turn takes besides the model's, the CPU until it ends, and the CPU until all is quiet."""
+    """The seconds that a turn takes besides the model's, and the CPU of Jace and of its programs."""
     line = f"x = {time.time_ns()}\n" if files[0].endswith(".py") else f"void {time.time_ns()};\n"
     edits = [
         call("edit_file", path=path, old_string=(old := first_line(root / path)), new_string=old + line)
@@ -56,13 +57,13 @@ async def turn(agent: Agent, server: ModelServer, root: Path, files: list[str]) 
         return "Done."
 
     server.script(Say(calls=edits), think)
-    began, cpu = time.monotonic(), used()
+    began, own, programs = time.monotonic(), time.process_time(), programs_used()
     summary = await agent.send("Change it")
-    took, until_end = time.monotonic() - began - marks[0][0], used() - cpu
+    took = time.monotonic() - began - marks[0][0]
     assert summary.status == "success" and all(check.status == "passed" for check in summary.checks), summary
     graph = graph_used() - marks[0][1]
-    await asyncio.sleep(1.5)
-    return took, until_end + graph, used() - cpu + graph
+    await agent.feature(Undo).settled(agent.context())
+    return took, time.process_time() - own + graph, programs_used() - programs
 
 
 def first_line(file: Path) -> str:
@@ -80,19 +81,23 @@ async def measure(root: Path, files: list[str], home: Path, server: ModelServer)
     environ = {"PATH": f"{home}:{os.environ['PATH']}", "HOME": str(home), "JACE_BASE_URL": server.url}
     environ |= {"JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000", "JACE_LANGUAGE_SERVERS__ENABLED": "false"}
     checks = ["ruff check .", "pytest" if files[0].endswith(".py") else "jest"]
-    medians = []
-    for flags in ({"checks.commands": checks}, {"checks.enabled": False}):
-        async with Agent(load(Origin(root, environ, flags)), answers="yes") as agent:
-            first, *turns = [await turn(agent, server, root, files) for _ in range(TURNS + 1)]
-        medians.append([first[0], *map(median, zip(*turns, strict=True))])
+    agents = [
+        Agent(load(Origin(root, environ, flags)), answers="yes")
+        for flags in ({"checks.commands": checks}, {"checks.enabled": False})
+    ]
+    added = []
+    async with agents[0], agents[1]:
+        for _ in range(TURNS + 1):
+            one, other = [await turn(agent, server, root, files) for agent in agents]
+            added.append([(more - less) * 1000 for more, less in zip(one, other, strict=True)])
     # The named checks spare the turn this search, which it would make twice.
-    began = used()
+    began = time.process_time()
     consent.find_checks(root, lambda _: True, environ)
-    finding = 2 * (used() - began)
-    first, waited, until_end, in_all = ((one - other + finding) * 1000 for one, other in zip(*medians, strict=True))
+    finding = 2000 * (time.process_time() - began)
+    waited, own, programs = map(median, zip(*added[1:], strict=True))
     print(
-        f"{root.name}: a turn waits {waited:.0f} ms longer, for {until_end:.0f} ms of CPU; "
-        f"{in_all:.0f} ms of CPU in all. The first waits {first:.0f} ms longer."
+        f"{root.name}: a turn takes {waited + finding:.0f} ms longer, the first {added[0][0] + finding:.0f} ms. "
+        f"CPU: {own + finding:.0f} ms in Jace and the graph, {programs:.0f} ms in git and in starting the checks."
     )
 
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 OFF = marked("Snapshots are off (snapshots.enabled), so nothing was saved.")
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
 _WARM_AFTER_SECONDS = 1
-_NEXT_CHECK_SECONDS = 0.3
+_NEXT_CHECK_SECONDS = 2
 """A check that starts this soon after another shares its snapshots. No turn waits for the one after its checks."""
 _MOST_RESERVED = 50
 """The most files that one call reserves, since each holds a descriptor open."""
@@ -74,6 +74,7 @@ class Undo(Feature):
         self._unsavable: dict[str, Message] = {}
         """By command line, why it was not run. The next try asks, since it may be what frees the disk."""
         self._editing = asyncio.Lock()
+        self._last_check: WatchedCall | None = None
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [RevertTurn(self)]
@@ -166,8 +167,11 @@ class Undo(Feature):
         return await Revert(self.worker(context), context, selection, **options).run()
 
     async def before_request(self, run: Run) -> None:
-        """Start the first snapshot while the model's first reply is awaited."""
+        """Take the first snapshot, or the one after the checks, while the model's reply is awaited."""
         context = run.context
+        if self._worker and self._last_check:
+            _settle(self._worker, self._last_check)
+            self._last_check = None
         if run.steps or self._warming:
             return
         if context.config.table(SnapshotSettings).enabled and _may_be_allowed_changes(context):
@@ -234,6 +238,7 @@ class Undo(Feature):
                 if watch.is_check and running and not job:
                     worker.post(lambda tracker: tracker.pause(watch.agent_id, call.id))
                     asyncio.get_running_loop().call_later(_NEXT_CHECK_SECONDS, _settle, worker, watch)
+                    self._last_check = watch
                 else:
                     ended = worker.post(lambda tracker: tracker.end(watch.agent_id, call.id, job))
                     if running:

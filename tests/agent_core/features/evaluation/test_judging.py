@@ -140,7 +140,7 @@ def test_in_the_sandbox_commands_cannot_read_the_answer_or_change_the_packages(h
     server.script(
         running(
             f"grep -rh 'TAX = ' {home} | sort -u; git -C {project} show",
-            f"touch {project}/new .venv/lib/new; .venv/bin/python -c 'import shop; print(shop.TAX)'",
+            f"touch {project}/new {packages}/new; .venv/bin/python -c 'import shop; print(shop.TAX)'",
         ),
         "Done.",
     )
