@@ -6,6 +6,7 @@ from jace.agent_core.engine.run import Hook, Run, Stop
 from jace.agent_core.events import Emit, Notice, Reminder, Retrying
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.llm.prose import Looping
+from jace.agent_core.llm.text_calls import LOST_CALL
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import one_line
@@ -15,10 +16,6 @@ from jace.agent_core.tools.executor import Attempt
 CHANGE_COURSE = "Do something different, or answer with what you know. One more repeat ends the turn."
 STALL_RETRIES = 2
 _NO_ANSWER = "Your reply held no answer and no tool call. Go on: make your next call, or give your answer."
-_LOST_CALL = (
-    "Your tool call was cut off or could not be read, so nothing ran. Make it again as a proper tool call, not as "
-    "text, and send a long file in parts. If you only meant to show an example, put it in a code fence."
-)
 _LOOPED = "Your reply kept repeating itself, and was discarded. Go on with the task, and say each thing once."
 
 
@@ -35,7 +32,7 @@ class Stalls:
             self._in_a_row = 0
             return False
         if reply.finish == "lost":
-            fault, advice = Message("The model's tool call was cut off or could not be read."), _LOST_CALL
+            fault, advice = Message("The model's tool call was cut off or could not be read."), LOST_CALL
         elif reply.reasoning.strip():
             fault, advice = Message("The model sent reasoning and no answer."), _NO_ANSWER
         else:

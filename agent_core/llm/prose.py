@@ -32,6 +32,8 @@ _ABOUT_CALLS = (
     r"(?i)\b(?:calls?|tags?|blocks?|formats?|markup|xml|json|syntax|examples?|models?|servers?|pars\w+|output|how|uses|above)\b"
     r"|调用|格式|标签|模型|例"
 )
+_A_CALL = r"(?i)(?:tool|function)[ _-]?(?:call|use)|\bmarkup\b|工具调用|函数调用|调用格式"
+_TO_SEE = r"(?i)\b(?:example|sample|show|print|format|syntax|looks? like|would)|示例|例子|举例|格式|展示|什么样"
 _MID_SENTENCE = regex(r"""[^\s.!?。]\s+$|["'“‘(（「/、，\u4e00-\u9fff]$|(?:^|[\s\u4e00-\u9fff])[*_]+$""")
 """How a line ends whose sentence goes on. Chinese puts no space before the next word."""
 PROSE_CHARACTERS = 5_000
@@ -40,6 +42,11 @@ DATA_CHARACTERS = 100_000
 _REPEATS = 5
 _STRIDE = 500
 _KEPT = 2 * DATA_CHARACTERS
+
+
+def asks_for_markup(text: str) -> bool:
+    """Whether a user's message asks to be shown a call, so that one with no words around it may be the answer."""
+    return bool(re.search(_A_CALL, text) and re.search(_TO_SEE, text))
 
 
 def explains(text: str) -> bool:

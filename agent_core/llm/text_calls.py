@@ -1,6 +1,7 @@
 """Finds the tool calls in a model's text or reasoning, and tells those that it makes from those that it quotes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,9 +9,13 @@ from msgspec import Struct
 from jace.agent_core.events.messages import Message, ToolCall
 from jace.agent_core.llm.call_formats import CHANNELS, THINK_ENDS
 from jace.agent_core.llm.call_parser import CallBlock, CallStarts, SchemaOf, end_of_broken, is_mention, read_block
-from jace.agent_core.llm.prose import Preamble, Prose, explains
+from jace.agent_core.llm.prose import Preamble, Prose, asks_for_markup, explains
 from jace.agent_core.text.regex import regex
 
+LOST_CALL = (
+    "Your tool call was cut off or could not be read, so nothing ran. Make it again as a proper tool call, not as "
+    "text, and send a long file in parts. If you only meant to show an example, put it in a code fence."
+)
 _PLACES = regex(r"[<\[\]{]|a(?=ssistantcommentary)|(?:^|\n)[ \t]*\S")
 """Finds the places where markup may start: at the last character of each match."""
 _SENTENCE_GOES_ON = regex(r"""[ \t]*[,.;)"'`”，。]|[ \t]+[a-z]""")
@@ -117,6 +122,7 @@ def read_text(text: str, setting: ReplyContext, model: str, before: str = "") ->
             return ReadText(text)
     elif (
         last_lead != "unsure"
+        and not _was_asked_to_show(setting.messages)
         and all(lead == "announces" for _, lead in earlier)
         and not any(block.broken for block in blocks)
     ):
@@ -190,6 +196,14 @@ def _is_think_end(text: str, at: int) -> bool:
 
 def _is_cut_tag(rest: str) -> bool:
     return rest.startswith(("<", "]<", "[TOOL_")) and len(rest.strip()) >= _SHORTEST_CUT_TAG
+
+
+def _was_asked_to_show(messages: Sequence[Message]) -> bool:
+    """Whether this is the first reply to a request for an example. A model that meant a call makes it again."""
+    unanswered = list(takewhile(lambda message: message.role == "user", reversed(messages)))
+    if any(LOST_CALL in message.text for message in unanswered):
+        return False
+    return any(asks_for_markup(message.text) for message in unanswered if not message.injected)
 
 
 def _is_echo(text: str, block: CallBlock, messages: Iterable[Message]) -> bool:

@@ -253,6 +253,12 @@ class RuleSet:
         return rule if anywhere or fixed else replace(rule, pattern=(way / pattern).as_posix())
 
     def _parse(self, data: dict[str, Any]) -> list[Rule]:
+        # Nothing else says where such a project went, and a refusal too many is the lesser harm.
+        project, known = self._config.project, {table.name for table in self._tables}
+        for name in data.keys() - known:
+            place = Path(name.removeprefix("project:"))
+            if name.startswith("project:") and place.name == project.name and self._config.names.is_stray(place):
+                self._tables.append(_Table(name, "project", {"deny": (project,)}))
         rules = (rule for table in self._tables for kind in KINDS for rule in self._read(table, kind, data))
         return list(dict.fromkeys(rules))
 

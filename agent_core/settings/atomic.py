@@ -3,17 +3,20 @@
 import errno
 import os
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
+
+import msgspec
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.text.language import Message
 from jace.agent_core.text.regex import regex
 
 LOCK_SECONDS = 30
-_NOTE = regex(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp\.note")
+_NOTE = regex(r"\.jace-(\d{1,9})-[0-9a-f]{12}\.tmp(\.old)?\.note")
 _BUSY_SECONDS = 2 if os.name == "nt" else 0
 
 
@@ -94,14 +97,56 @@ def draft_name() -> str:
 
 
 def track_drafts(folder: Path) -> None:
-    """Remove the drafts that a killed Jace noted in this folder, and note this process's there from now on."""
+    """Clear up the writes that a killed Jace noted in this folder, and note this process's there from now on."""
     Draft.notes = folder
     with suppress(OSError, ValueError):
         for note in folder.glob(".jace-*.note"):
             if (named := _NOTE.fullmatch(note.name)) and not _is_running(int(named[1])):
+                if named[2]:
+                    with suppress(OSError):
+                        _take_back_overwrite(note)
+                    continue
                 draft = Path(os.fsdecode(note.read_bytes()), note.stem)
                 note.unlink()
                 draft.unlink(missing_ok=True)
+
+
+def overwrite(path: Path, before: bytes, after: bytes) -> None:
+    """Write a file in place, for want of a way to replace it. Its old bytes are noted first, in case of a kill."""
+    note = Draft.notes and Draft.notes / f"{draft_name()}.old.note"
+    if note:
+        make_private_folder(note.parent)
+        noted = (os.fsencode(path.absolute()), before, after)
+        replace(note, zlib.compress(msgspec.msgpack.encode(noted), 1))
+    try:
+        _put(path, after)
+    except OSError:
+        _put(path, before)
+        raise
+    finally:
+        with suppress(OSError):
+            if note and path.read_bytes() in (before, after):
+                note.unlink()
+
+
+def _take_back_overwrite(note: Path) -> None:
+    """Put back the old bytes of a file that is half written. One that has been changed since is left alone."""
+    with suppress(zlib.error, msgspec.DecodeError, FileNotFoundError):
+        name, before, after = msgspec.msgpack.decode(
+            zlib.decompress(note.read_bytes()), type=tuple[bytes, bytes, bytes]
+        )
+        now = (path := Path(os.fsdecode(name))).read_bytes()
+        written = len(os.path.commonprefix([now, after]))  # noqa: RUF071 - these are no paths
+        if now not in (before, after) and now[written:] == before[written:]:
+            _put(path, before)
+    note.unlink()
+
+
+def _put(path: Path, content: bytes) -> None:
+    with path.open("r+b") as file:
+        file.write(content)
+        file.truncate()
+        os.fsync(file.fileno())
 
 
 def _is_running(process_id: int) -> bool:

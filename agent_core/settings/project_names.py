@@ -112,6 +112,10 @@ class ProjectNames:
         folder = places[str(start)] / name.relative_to(start) if start else name
         return folder if name in self.of(folder) else None
 
+    def is_stray(self, name: Path) -> bool:
+        """Whether this is the path of a folder that went away before it was recorded."""
+        return not (os.path.lexists(name) or self._is_taken(str(name)) or self._holding(name))
+
     def inside(self, folder: Path) -> tuple[str, ...]:
         """The prefixes of the names of all that is in this folder."""
         inner = (it for it in self._projects if it.path.startswith(f"{folder}{os.sep}"))

@@ -30,6 +30,7 @@ from jace.agent_core.secrets.events import as_asked
 from jace.agent_core.settings.atomic import private_opener
 from jace.agent_core.storage import codec
 from jace.agent_core.storage.blobs import Blobs
+from jace.agent_core.storage.spare import Spare
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message
 
@@ -91,7 +92,7 @@ class SessionLog:
     slow subscribers catch up from it, and after a crash it holds the reply that was streaming.
 
     Nothing is written before the first user message, so opening Jace and leaving makes no session.
-    What cannot be written waits in memory and is tried again with each new event.
+    What cannot be written waits in memory and in a spare file, and is tried again with each new event.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -114,6 +115,9 @@ class SessionLog:
         self._live = _Lines(folder / "live.jsonl")
         self._unwritten: list[tuple[Event, bytes]] = []
         self._lock: BaseFileLock | None = None
+        self._spare = Spare(folder)
+        self.is_spared = False
+        """Whether what cannot be written is safe in a temporary place."""
 
     @property
     def id(self) -> str:
@@ -133,6 +137,9 @@ class SessionLog:
                     elif line.strip() and not line.endswith(codec.TORN):
                         self.damaged_lines += 1
             self._log.write(b"" if line.endswith(b"\n") else b"\n" if codec.decode(line) else codec.TORN)
+            for event in self._spared():
+                self._note(event)
+                yield event
             for event in codec.read_events(self._live.path, self.last_seq):
                 self._note(event)
                 yield event
@@ -143,6 +150,26 @@ class SessionLog:
             raise SessionError(
                 "Cannot open the session in {folder}: {why}.", folder=self.folder, why=Message.detail(error)
             ) from error
+
+    def bring_back(self) -> None:
+        """Open a session only so that `close` writes what an earlier Jace left in a spare file."""
+        self._spare.take()
+        self._acquire()
+        self._log.write(b"")
+        for _ in self.reopen():
+            pass
+
+    def _spared(self) -> list[Event]:
+        """The events that an earlier Jace could not write here. They wait to be written again."""
+        path, found, seq = self._spare.take(), [], self.last_seq
+        for line in path.read_bytes().splitlines() if path else ():
+            if (event := codec.decode(line)) and event.seq > seq:
+                found.append(event)
+                self._unwritten.append((event, line + b"\n"))
+                seq = event.seq
+        if not found:
+            self._spare.remove()
+        return found
 
     def append(self, event: Event) -> Event:
         # What is published is what a resume will read, so that both lead to the same request.
@@ -189,7 +216,11 @@ class SessionLog:
     def close(self) -> None:
         if self.saved:
             self._flush()
+            if self.failure:
+                self._live.remove()  # That may make room.
+                self._flush()
         self.saved = False
+        self._spare.close()
         self._log.close()
         if self._lock:
             with contextlib.suppress(OSError):
@@ -212,22 +243,24 @@ class SessionLog:
             self.last_turn_failed = event.summary.status == "failed"
 
     def _flush(self) -> None:
+        durable: list[bytes] = []
+        live: list[bytes] = []
+        for event, line in self._unwritten:
+            (durable if _lasts(event) else live).append(line)
         try:
             self._acquire()
-            durable: list[bytes] = []
-            live: list[bytes] = []
-            for event, line in self._unwritten:
-                (durable if _lasts(event) else live).append(line)
             if durable:
                 # One write, so that a log is never seen with its header and without its first message.
                 self._log.write(b"".join(durable))
+                self._spare.remove()
             self._unwritten.clear()
             self.failure = ""
             if live:
                 with contextlib.suppress(OSError):
                     self._live.write(b"".join(live))
         except OSError as error:
-            if not self.failure:
+            was_spared, self.is_spared = self.is_spared, self._spare.keep(b"".join(durable))
+            if not self.failure or (was_spared and not self.is_spared):
                 self.failure = error.strerror or str(error)
                 self.on_failure(error)
 

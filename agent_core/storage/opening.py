@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import closing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jace.agent_core.errors import SessionError
 from jace.agent_core.events import Emit, Event, Notice
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
 from jace.agent_core.storage.log import SessionLog
 from jace.agent_core.storage.recovery import Recovery
+from jace.agent_core.storage.spare import spared_sessions
 from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text.language import Message, plural, tr
 
@@ -30,6 +33,7 @@ def find_session(config: Config, resume: str | None) -> Found:
 
     A stored session goes on in the working folder where it began, since its paths and undo steps start there.
     """
+    _bring_back_spared(config)
     if resume is None:
         return Found(config)
     store = Store(config)
@@ -46,6 +50,13 @@ def find_session(config: Config, resume: str | None) -> Found:
                 "This session began in {began}, which is gone, so it goes on in {root}.", began=began, root=config.root
             )
     return Found(config, stored, remark)
+
+
+def _bring_back_spared(config: Config) -> None:
+    """Put into their logs the events that an earlier Jace had to leave in a temporary place."""
+    for folder in spared_sessions(config.folder("sessions")):
+        with suppress(OSError, SessionError), closing(SessionLog(folder)) as log:
+            log.bring_back()
 
 
 def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[SessionLog, list[Event]]:
@@ -82,7 +93,11 @@ def report_failures(log: SessionLog, emit: Emit) -> None:
     def report(error: OSError) -> None:
         text = tr(
             "This session is not being saved to {folder}: {why}. "
-            "It is kept in memory and written as soon as that is fixed. JACE_HOME moves the folder.",
+            "It is kept in a temporary place until the machine restarts, and written once that is fixed, "
+            "at the latest by the next Jace. JACE_HOME moves the folder."
+            if log.is_spared
+            else "This session is not being saved to {folder}: {why}. No temporary place has room either, so fix "
+            "that before you quit, or the rest of it is lost. JACE_HOME moves the folder.",
             folder=log.folder,
             why=Message.detail(error),
         )

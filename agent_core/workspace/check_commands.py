@@ -95,6 +95,11 @@ def tool_of(step: Step) -> tuple[str, Kind] | None:
     return next((key for key, pattern in _TOOLS.items() if re.match(rf"(?:{pattern})(?: |$)", step.line)), None)
 
 
+def is_plain_check(step: Step) -> bool:
+    """Whether it runs a well-known tool, with no option that rewrites files."""
+    return bool(tool_of(step)) and not _UNFIT.match(step.line)
+
+
 def compiles(step: Step, project: ProjectScripts) -> bool:
     """Whether it is a run of TypeScript's compiler that writes JavaScript."""
     if step.program not in ("tsc", "tsgo", "vue-tsc") or "--noEmit" in step.arguments:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.settings.atomic import Draft
+from jace.agent_core.settings.atomic import Draft, overwrite
 from jace.agent_core.text.language import Message, marked
 from jace.agent_core.text.regex import regex
 
@@ -334,7 +334,7 @@ def _publish(draft: Draft, renamable: bool, path: Path, before: bytes | None, af
                 "other names too. Nothing was changed. Ask the user about its owner and its folder's permissions.",
                 name=path.name,
             )
-        _overwrite(path, before or b"", after)
+        overwrite(path, before or b"", after)
 
 
 @contextlib.asynccontextmanager
@@ -431,17 +431,3 @@ def _write_draft(draft: Draft, original: Path | None, data: bytes) -> bool:
             raise
         return False
     return True
-
-
-def _overwrite(path: Path, before: bytes, after: bytes) -> None:
-    def put(data: bytes) -> None:
-        with path.open("r+b") as file:
-            file.write(data)
-            file.truncate()
-            os.fsync(file.fileno())
-
-    try:
-        put(after)
-    except OSError:
-        put(before)
-        raise

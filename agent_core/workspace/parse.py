@@ -1,20 +1,24 @@
 """Finds syntax errors: for each `[language, after, before]` in a JSON list, prints both texts' `[line, message]` pairs.
 
+A third list has the new errors that an old one hides.
 It is a program of its own, because a native parser can overflow its stack or run for minutes on odd input.
 """
 
 import ast
 import importlib
 import json
+import math
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from difflib import SequenceMatcher
 
 Errors = list[tuple[int, str]]
 
 _GRAMMAR_FUNCTIONS = {"typescript": "language_typescript", "tsx": "language_tsx"}
 _MOST = 1000
+_MOST_SET_ASIDE = 5
 # The usual `extern "C"` guard opens a brace in one #if and closes it in another, which no grammar follows.
 _LINKAGE = re.compile(r'# *if.*__cplusplus.*\n\s*(?:extern\s*"C"\s*\{|\}).*\n\s*# *endif')
 
@@ -115,11 +119,53 @@ def _errors(language: str, text: str) -> Errors:
     return min((list(dict.fromkeys(_tree(grammar, text))) for grammar in grammars), key=len)[:_MOST]
 
 
+def _behind_old_errors(language: str, after: str, before: str) -> Errors | None:
+    """The errors of `after` once the lines that broke `before` are set aside. `None` if no such lines are found."""
+    old, new, parse = before.split("\n"), after.split("\n"), _PARSERS[language]
+    blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+    kept = {start + step: there + step for start, there, size in blocks for step in range(size)}
+
+    def first_error(lines: list[str]) -> float:
+        return next((line for line, _ in parse("\n".join(lines))), math.inf)
+
+    stop = first_error(old)
+    for _ in range(_MOST_SET_ASIDE):
+        # The fault is on that line or the one before. An earlier error may come to light once it is gone.
+        last, trials = min(int(stop), len(old)), []
+        for at, line in [(n, text) for n in (last - 1, last - 2) if n >= 0 for text in _stand_ins(old[n])]:
+            if (reached := first_error([*old[:at], line, *old[at + 1 :]])) not in (stop, at + 1):
+                trials.append((reached, at, line))
+            if reached == math.inf:
+                break
+        stop, at, line = max(trials, key=lambda trial: trial[0], default=(stop, -1, ""))
+        if at not in kept:
+            break
+        old[at] = new[kept[at]] = line
+        if stop == math.inf:
+            return parse("\n".join(new))
+    return None
+
+
+def _stand_ins(line: str) -> Iterable[str]:
+    indent, line = line[: len(line) - len(line.lstrip())], line.rstrip()
+    return dict.fromkeys([line.removesuffix(","), f"{line},", f"{indent}pass", f"{indent}if 1:", ""])
+
+
+def _hidden(language: str, found: Errors, earlier: Errors, after: str, before: str) -> Errors | None:
+    """The new errors below an old one, for the parsers that stop at their first. `None` if they cannot be known."""
+    if language not in _PARSERS or not earlier:
+        return []
+    below_now, below_before = after.split("\n")[found[0][0] - 1 :], before.split("\n")[earlier[0][0] - 1 :]
+    may_hide = below_now[:1] == below_before[:1] and below_now != below_before
+    return _behind_old_errors(language, after, before) if may_hide else []
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     for language, after, before in json.load(sys.stdin):
         found = _errors(language, after)
-        print(json.dumps([found, _errors(language, before) if found and before.strip() else []]), flush=True)
+        earlier = _errors(language, before) if found and before.strip() else []
+        print(json.dumps([found, earlier, _hidden(language, found, earlier, after, before)]), flush=True)
 
 
 if __name__ == "__main__":

@@ -94,9 +94,13 @@ def _request(changes: Sequence[Change]) -> bytes:
     return json.dumps([[each.language, legible(each.after), legible(each.before)] for each in changes]).encode()
 
 
-def _verdict(change: Change, answer: bytes) -> list[Fault]:
-    found, earlier = json.loads(answer)
-    return _added(_faults(earlier, change.before), _faults(found, change.after))
+def _verdict(change: Change, answer: bytes) -> list[Fault] | str:
+    found, earlier, hidden = json.loads(answer)
+    if added := _added(_faults(earlier, change.before), _faults(found, change.after)):
+        return added
+    if hidden is None:
+        return f"an older syntax error at line {found[0][0]} stops the parser before your change"
+    return _faults(hidden, change.after)
 
 
 def _faults(errors: list[tuple[int, str]], text: str) -> list[Fault]:

@@ -11,6 +11,10 @@ from support.runs import start_jace
 
 PAGE = 300
 CHECK = f"{sys.executable} -S -m unittest discover -s tests"
+_TRIAL = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true"
+_CONFINES = not subprocess.run(_TRIAL, shell=True, capture_output=True, check=False).returncode
+YES = ("--yes",) if _CONFINES else ("--yes", "--no-sandbox")
+"""The flags that let a model run any command on this machine."""
 
 
 def git(folder, *arguments):

@@ -12,7 +12,7 @@ from pydantic import Field
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
 from jace.agent_core.errors import JaceError, ToolError
-from jace.agent_core.events import Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
+from jace.agent_core.events import MAIN, Emit, Event, Notice, SessionStarted, TurnStarted, UserMessage
 from jace.agent_core.events.changes import FileChange, FilesChanged, Version
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.features import JobEnded, JobStarted
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from jace.agent_core.features.undo.reach import Reach
     from jace.agent_core.features.undo.revert import Revert, Reverted, Review
     from jace.agent_core.features.undo.tracker import Tracker
+    from jace.agent_core.features.undo.write_turns import WriteTurns
 
 OFF = marked("Snapshots are off (snapshots.enabled), so nothing was saved.")
 # By then the first request is on its way, and does not have to share the processor with a snapshot.
@@ -67,6 +68,7 @@ class Undo(Feature):
         self._emit: Emit | None = None
         self._worker: Worker | None = None
         self._warming: asyncio.TimerHandle | None = None
+        self._turns: dict[Path, WriteTurns] = {}
         self._jobs: dict[str, str] = {}
         """By call, the agent whose command goes on in the background."""
         self._warned: set[str] = set()
@@ -214,10 +216,21 @@ class Undo(Feature):
         few = reach.written if len(reach.written) <= _MOST_RESERVED else ()
         recorded = context.config.table(SnapshotSettings).enabled and not _stays_in_worktree(call, reach, context)
         async with (
+            self._turn(call, reach, context),
             reserved([path for path in few if not os.path.isdir(path)]),  # noqa: PTH112
             self._recording(call, reach, context) if recorded else contextlib.nullcontext(),
         ):
             yield
+
+    def _turn(self, call: Call, reach: "Reach", context: RunContext) -> contextlib.AbstractAsyncContextManager[None]:
+        """A child's script could overwrite what another child writes meanwhile, so it has the folder to itself."""
+        if context.agent_id == MAIN or not (call.action.command or call.action.paths):
+            return contextlib.nullcontext()
+        from jace.agent_core.features.undo.write_turns import WriteTurns, only_checks
+
+        turns, line = self._turns.setdefault(context.workspace.root, WriteTurns()), call.action.command
+        is_script = line and not reach.plain and not only_checks(line, context)
+        return turns.alone() if is_script or len(reach.written) > _MOST_RESERVED else turns.together()
 
     @contextlib.asynccontextmanager
     async def _recording(self, call: Call, reach: "Reach", context: RunContext) -> AsyncIterator[None]:

@@ -135,3 +135,25 @@ async def test_an_untrusted_project_cannot_set_a_formatter(make_agent, server, p
 def test_a_command_that_needs_a_shell_is_a_bad_setting(make_config, command):
     with pytest.raises(SettingsError, match="formatters"):
         make_config({"tools.formatters": {"*.py": command}})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "bad"),
+    [
+        ("a.py", "def f(:\n    a = 'open\n    b = 10\n", "= 2"),
+        ("a.json", '{"a": 1\n"c": 2,\n"b": 10}', "2 2"),
+        ("a.toml", "a = = 1\nc = 2\nb = 10\n", "= 2"),
+        ("a.yaml", "a: b: c\nc: 2\nb: 10\n", "c: d"),
+    ],
+)
+async def test_an_old_error_does_not_hide_a_new_one_below_it(hands, project, name, text, bad):
+    lay_out(project, {name: text})
+    assert "syntax" not in (await hands.edit_file(path=name, old_string="10", new_string="20")).text
+    done = await hands.edit_file(path=name, old_string="20", new_string=bad)
+    assert f"1 new syntax error.\n{name}:3: " in done.text
+
+
+async def test_a_change_behind_many_old_errors_is_not_passed_off_as_parsed(hands, project):
+    lay_out(project, {"a.toml": "= 1\n" * 9 + "b = 10\n"})
+    done = await hands.edit_file(path="a.toml", old_string="10", new_string="=")
+    assert "older syntax error at line 1" in done.text

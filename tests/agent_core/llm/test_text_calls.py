@@ -280,3 +280,16 @@ def test_a_loop_is_cut(text):
 def test_tables_data_and_code_may_repeat(text):
     reply = filtered(text, piece=40)
     assert reply.text == text or len(calls(reply)[0][1]["text"]) == 28_000
+
+
+@pytest.mark.parametrize("asked", ["Show me an example of a tool call, and nothing else.", "给我一个工具调用的例子"])
+async def test_a_bare_example_that_was_asked_for_does_not_run_unless_it_is_made_again(
+    make_agent, server, project, asked
+):
+    bare = written("qwen", "write_file", path="a", content="b")
+    server.script(bare, f"```\n{bare}\n```", bare, bare, "Done.")
+    agent = await make_agent(answers="yes")
+    assert "write_file" in (await agent.send(asked)).answer
+    assert not (project / "a").exists()
+    await agent.send("Write a with a tool call in the usual format.")
+    assert (project / "a").exists()

@@ -310,3 +310,11 @@ def test_rules_saved_before_projects_were_recorded_follow_after_a_start_elsewher
     (tmp_path / "elsewhere").mkdir()
     config_in(tmp_path / "elsewhere")
     assert has(project.rename(project.with_name("store"))) == {"deny"}
+
+
+def test_a_project_that_moved_before_any_was_recorded_keeps_its_refusals_by_its_name(project, home, tmp_path):
+    (state := home / ".jace" / "state").mkdir(parents=True, exist_ok=True)
+    rules = {f"project:{tmp_path / 'gone' / project.name}": {"deny": [DENY], "allow": ["execute_command"]}}
+    (state / "permissions.json").write_text(json.dumps({"version": 1, **rules}))
+    (tmp_path / "other").mkdir()
+    assert (has(project), has(tmp_path / "other")) == ({"deny"}, set())

@@ -1,6 +1,8 @@
 import json
+import resource
 import signal
 import threading
+from functools import partial
 
 import pytest
 
@@ -124,3 +126,27 @@ async def test_a_log_that_cannot_be_written_is_reported_and_written_later(make_a
     obstacle.unlink()
     await agent.send("later")
     assert b"early words" in log_of(home).read_bytes()
+
+
+@pytest.mark.parametrize("begun", [False, True], ids=["from the start", "midway"])
+def test_what_could_not_be_written_at_exit_is_back_at_the_next_start(
+    server, project, home, tmp_path, monkeypatch, begun
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    server.default, limit = "Ok.", None
+    (home / ".jace").mkdir()
+    if begun:
+        jace(project, "-p", "padding " * 5000)
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (log_of(home).stat().st_size,) * 2)
+    else:
+        (home / ".jace/sessions").touch()
+    for words in ("first words", "second words")[: 1 + begun]:
+        with start_jace(project, "--continue", "-p", words, preexec_fn=limit) as process:
+            assert "temporary place" in process.communicate()[1]
+    if not begun:
+        (home / ".jace/sessions").unlink()
+
+    assert jace(project, "--continue", "-p", "again").returncode == 0
+    sent = json.dumps(server.requests[-1])
+    assert (sent.count("first words"), sent.count("second words"), sent.count('"Ok."')) == (1, begun, 1 + 2 * begun)
+    assert list(tmp_path.glob("jace-unsaved-*/*")) == []

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.evals import CHECK, asserting, commit, evaluate, git, shop, stamps
+from support.evals import CHECK, YES, asserting, commit, evaluate, git, shop, stamps
 from support.model_server import Say, call
 from support.runs import results, said
 
@@ -36,7 +36,7 @@ def test_only_a_change_that_makes_the_commits_tests_pass_solves_a_task(project, 
     }
     server.default = by_model(commands)
 
-    done = evaluate(project, "--yes", *(f"--model={name}" for name in commands), check="sh run.sh")
+    done = evaluate(project, *YES, *(f"--model={name}" for name in commands), check="sh run.sh")
 
     assert {task["model"]: task["solved"] for task in done.tasks} == dict.fromkeys(commands, False) | {
         "other-way": True
@@ -54,7 +54,7 @@ def test_a_models_settings_for_pytest_are_discarded_and_the_whole_suite_counts(p
     server.default = by_model(commands)
     check = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 
-    done = evaluate(project, "--yes", *(f"--model={name}" for name in commands), check=check)
+    done = evaluate(project, *YES, *(f"--model={name}" for name in commands), check=check)
 
     assert [task["solved"] for task in done.tasks] == [False, False, False, True]
 
@@ -73,7 +73,7 @@ def test_the_copy_holds_neither_the_later_history_nor_the_new_tests(project, ser
         "Done.",
     )
 
-    evaluate(project, "--yes")
+    evaluate(project, *YES)
 
     objects, listing = results(server.requests[-1])
     assert "TAX = 1" in objects
@@ -94,7 +94,7 @@ def test_no_tool_reaches_the_checkout_the_web_or_what_a_deny_rule_covers(project
     calls = [call("read_file", path=str(project / "shop.py")), call("read_file", path="private/notes.txt")]
     server.script(Say(calls=[*calls, call("use_tool", name="web_fetch", arguments=fetch)]), "Done.")
 
-    evaluate(project, "--yes")
+    evaluate(project, *YES)
 
     outside, denied, web = results(server.requests[-1])
     assert "outside the project" in outside

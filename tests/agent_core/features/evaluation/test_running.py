@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from support.evals import CHECK, Replay, asserting, commit, evaluate, shop
+from support.evals import CHECK, YES, Replay, asserting, commit, evaluate, shop
 from support.model_server import Fail, Say, call
 from support.runs import jace, results, start_jace
 from support.terminal import ENTER, Terminal, installed
@@ -94,7 +94,7 @@ def test_on_a_system_with_no_sandbox_yes_does_not_let_a_model_reach_the_checkout
 def test_a_deny_rule_holds_for_the_tests(project, server, monkeypatch):
     shop(project)
     monkeypatch.setenv("JACE_PERMISSIONS__DENY", '["execute_command(make *)"]')
-    done = evaluate(project, "--yes", check="make test")
+    done = evaluate(project, *YES, check="make test")
     assert (done.returncode, "forbids" in done.stderr) == (2, True)
 
 
@@ -102,9 +102,9 @@ def test_the_cap_covers_all_tasks_and_a_later_run_goes_on_from_it(project, serve
     first, second = shop(project), second_task(project)
     server.script(Say("No idea.", usage=MILLION), Say(calls=FIX.calls, usage=MILLION))
 
-    capped = evaluate(project, "--yes", "--max-cost", "1.5")
+    capped = evaluate(project, *YES, "--max-cost", "1.5")
     server.script(Say("Done.", usage=MILLION))
-    resumed = evaluate(project, "--yes", "--max-cost", "1.5")
+    resumed = evaluate(project, *YES, "--max-cost", "1.5")
 
     assert (capped.returncode, [task["commit"] for task in capped.tasks]) == (1, [second])
     assert [task["commit"] for task in capped.unfinished] == [first]
@@ -116,7 +116,7 @@ def test_the_cap_covers_all_tasks_and_a_later_run_goes_on_from_it(project, serve
 
 def test_a_cap_that_cannot_count_a_model_is_refused_before_any_request(project, server, priced):
     shop(project)
-    done = evaluate(project, "--yes", "--max-cost=1", "--model=scripted", "--model=other")
+    done = evaluate(project, *YES, "--max-cost=1", "--model=scripted", "--model=other")
     assert (done.returncode, server.requests) == (2, [])
     assert "The price of other is unknown" in done.stderr
 
@@ -127,9 +127,9 @@ def test_an_outage_is_not_counted_and_no_fallback_stands_in(project, server, mon
     monkeypatch.setenv("JACE_REQUESTS__RETRIES", "0")
     server.default = Fail(503, "Overloaded")
 
-    down = evaluate(project, "--yes")
+    down = evaluate(project, *YES)
     server.default = Replay(project)
-    up = evaluate(project, "--yes")
+    up = evaluate(project, *YES)
 
     assert (down.returncode, down.tasks) == (1, [])
     assert "Overloaded" in down.unfinished[0]["reason"]
@@ -142,14 +142,14 @@ def test_an_agent_file_brings_in_no_other_model(project, server):
     shop(project)
     asking = call("use_tool", name="sub_agent", arguments='{"task": "What tax?", "agent": "expert"}')
     server.script(Say(calls=[asking]), "Twenty.", "Done.")
-    evaluate(project, "--yes")
+    evaluate(project, *YES)
     assert [request["model"] for request in server.requests] == ["scripted"] * 3
 
 
 def test_a_model_that_runs_out_of_steps_is_judged_on_what_it_left(project, server):
     shop(project)
     server.script(FIX)
-    done = evaluate(project, "--yes", "--max-steps", "1")
+    done = evaluate(project, *YES, "--max-steps", "1")
     assert (done.returncode, [(task["solved"], task["steps"]) for task in done.tasks]) == (0, [(True, 1)])
 
 
@@ -159,13 +159,13 @@ def test_an_interrupted_run_goes_on_in_the_middle_of_its_attempt(project, server
     server.script("No idea.", FIX, Say("Now", hold=threading.Event()), "Done.")
     # Tests that a shell runs in the background ignore Ctrl+C, and would pass that on.
     interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with start_jace(project, "eval", "--yes", "--check", CHECK, preexec_fn=interruptible) as process:
+    with start_jace(project, "eval", *YES, "--check", CHECK, preexec_fn=interruptible) as process:
         server.wait_for(3, timeout=100)
-        rival = evaluate(project, "--yes")
+        rival = evaluate(project, *YES)
         process.send_signal(how)
         _, said = process.communicate(timeout=100)
 
-    resumed, again = evaluate(project, "--yes"), evaluate(project, "--yes")
+    resumed, again = evaluate(project, *YES), evaluate(project, *YES)
 
     assert "Another jace eval is running" in rival.stderr
     assert how == signal.SIGKILL or (process.returncode == 130 and "Run the same command to go on" in said)
@@ -207,9 +207,9 @@ def test_the_table_has_a_row_for_each_model_and_fresh_starts_over(project, serve
     shop(project), second_task(project)
     server.script(Say("No idea.", usage=MILLION), Say(calls=FIX.calls, usage=MILLION), Say("Done.", usage=MILLION))
 
-    heading, row, _ = jace(project, "eval", "--yes", "--check", CHECK).stdout.strip().splitlines()
+    heading, row, _ = jace(project, "eval", *YES, "--check", CHECK).stdout.strip().splitlines()
     server.default = "No idea."
-    fresh = evaluate(project, "--yes", "--fresh", "--tasks", "1")
+    fresh = evaluate(project, *YES, "--fresh", "--tasks", "1")
 
     assert " ".join(heading.split()) == "Model Solved 95% interval Steps Tokens Cost Time Cost a solve"
     assert " ".join(row.split()).startswith("scripted 1/2 50% 9% to 91% 1.5 1.5M $1.50 ")

@@ -214,3 +214,13 @@ async def test_a_task_is_done_only_while_its_changes_stand(make_agent, cast, pro
     agent = await make_agent(answers="yes", resume="latest")
     await agent.send(RESUME, "plan")
     assert (project / "made.txt").read_text() == "again"
+
+
+async def test_the_scripts_of_parallel_workers_do_not_overwrite_each_others_work(make_agent, cast, project):
+    (project / "list").write_text("")
+    (project / "add.sh").write_text("old=$(cat list); sleep 0.5; echo $old $1 > list\n")
+    cast.script("planner", submit(task("a"), task("b"), task("c")))
+    for name in "abc":
+        cast.script(name, Say(calls=[call("execute_command", command=f"sh add.sh {name}")]))
+    assert (await (await make_agent(answers="yes")).send("Go.", "plan")).status == "success"
+    assert sorted((project / "list").read_text().split()) == ["a", "b", "c"]

@@ -191,12 +191,13 @@ async def test_one_agent_among_parallel_ones_is_reverted(agent, server, project,
     await turn(agent, server)
     commands = asyncio.gather(
         run_as(agent, "one", shell(f"touch first; {one.command}")),
-        run_as(agent, "two", shell(f"{two.command}; touch second; sh -c 'echo | awk \"{{print > 1}}\"'")),
+        run_as(agent, "two", shell(f"{two.command}; touch second")),
     )
     await asyncio.gather(one.reached(), two.reached())
     edits = {"one": edit("shared", "line 2\n", "2\n"), "two": edit("shared", "line 8\n", "8\n")}
     await asyncio.gather(*(run_as(agent, name, call) for name, call in edits.items()))
     await asyncio.gather(one.release(), two.release(), commands)
+    await run_as(agent, "two", shell("echo | awk '{print > 1}'"))
 
     await agent.feature(Undo).revert(agent.context(), agent_id="one")
     assert set(on_disk(project)) == {"shared", "second", "1"}

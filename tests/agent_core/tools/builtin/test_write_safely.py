@@ -97,6 +97,34 @@ async def test_in_a_closed_folder_a_file_is_written_in_place_unless_it_is_a_hard
     assert "hard link" in done.text
 
 
+KILLED_HALFWAY = """
+import pathlib, resource, signal
+from jace.agent_core.agent import Agent
+from jace.agent_core.workspace import files
+
+Agent(".")
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+files.replace(pathlib.Path("closed/f").absolute(), b"old " * 50_000, b"new " * 60_000)
+"""
+
+
+@pytest.mark.parametrize("edited", [False, True])
+async def test_a_write_in_place_that_a_kill_cut_short_is_taken_back_at_the_next_start(make_agent, project, edited):
+    lay_out(project, {"closed/f": "old " * 50_000})
+    (project / "closed").chmod(0o555)
+    plainly = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    await (await asyncio.create_subprocess_exec(*plainly, sys.executable, "-c", KILLED_HALFWAY, cwd=project)).wait()
+    (project / "closed").chmod(0o755)
+    file = project / "closed/f"
+    assert file.read_text()[99_996:100_004] == "new old "
+    if edited:
+        file.write_text("mine")
+    await make_agent()
+    assert file.read_text().split() == (["mine"] if edited else ["old"] * 50_000)
+
+
 @pytest.mark.parametrize("folder_mode", [0o755, 0o555], ids=["by rename", "in place"])
 async def test_a_write_that_runs_out_of_room_leaves_the_file_whole(hands, project, folder_mode):
     before = "".join(f"line {n}\n" for n in range(60_000))
