@@ -3,7 +3,6 @@
 import os
 import stat
 import zlib
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -67,11 +66,14 @@ class Spare:
         self._kept = len(lines)
 
 
-def spared_sessions(store: Path) -> Iterator[Path]:
-    """The folders of the store's sessions that have lines in a temporary place."""
+def spared_sessions(store: Path) -> list[Path]:
+    """The folders of the store's sessions that have lines in a temporary place, the one last used last."""
+    found = []
     for folder in filter(_is_private, _folders()):
         for path in folder.glob(f"{_prefix(store)}*.jsonl"):
-            yield store / path.stem.removeprefix(_prefix(store))
+            with suppress(OSError):
+                found.append((path.stat().st_mtime_ns, store / path.stem.removeprefix(_prefix(store))))
+    return [session for _, session in sorted(found)]
 
 
 def _folders() -> list[Path]:
