@@ -62,7 +62,8 @@ def extent(command: str, output: str, passed: bool, project: ProjectScripts) -> 
     if runners & {"jest", "vitest", "mocha"}:
         settings += "".join(f"\n{project.read(path.name)}" for name in _SETTINGS for path in project.root.glob(name))
     ended = all(_has_ended(runner, output) for runner in runners)
-    cut = not ended and _is_shown(runs, steps) and not _OWN_REPORT.search(settings)
+    is_readable = bool(runners) and not _OWN_REPORT.search(settings)
+    cut = is_readable and not ended and _is_shown(runs, steps)
     if not passed:
         stops = _SET_TO_BAIL.search(settings) or any(_stops_at_a_failure(step, output, project) for step in runs)
         stops = stops and not re.search(" --(?:no-bail|bail=0)", line)
@@ -70,9 +71,9 @@ def extent(command: str, output: str, passed: bool, project: ProjectScripts) -> 
         if cut or stops or only_errors or _STOPPED.search(output):
             return Extent(unreached=(ANYWHERE,))
         packages = tuple(one or other for one, other in _GO_PACKAGE.findall(output))
-        nothing_ran = runners & {"go", "cargo"} and not (totals.passed or totals.failed)
+        nothing_ran = is_readable and not (totals.passed or totals.failed or (ended and runners <= _ENDS.keys()))
         tests = None if runners.intersection(_COUNTS_NOTHING) else totals.ran or None
-        unsure = not (runners or totals.failures)
+        unsure = not (is_readable or totals.failures)
         return Extent(tests=tests, unsure=unsure, unreached=(ANYWHERE,) if nothing_ran else packages)
     if cut or (runners and _INTERRUPTED.search(output)):
         return Extent(denial="ended early", unreached=(ANYWHERE,))

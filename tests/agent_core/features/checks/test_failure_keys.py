@@ -80,6 +80,24 @@ def test_what_a_build_tool_says_about_its_failed_tests_is_no_further_failure(pri
 
 
 @pytest.mark.parametrize(
+    ("command", "text", "stopped"),
+    [
+        ("mvn -B test", "[ERROR] Failed to execute goal on project shop: Could not resolve dependencies\n", True),
+        ("mvn -B test", "[ERROR] Tests run: 2, Failures: 1, Errors: 0, Skipped: 0\n", False),
+        ("gradle test", "FAILURE: Build failed with an exception.\n", True),
+        ("gradle test", gradle("tax"), False),
+        ("cargo test", "error: could not compile `shop` (lib) due to 1 previous error\n", True),
+        ("go test ./...", "FAIL\tshop/cart [build failed]\nok  \tshop/tax\t0.1s\n", True),
+        ("cd shop && pytest", "ImportError while loading conftest\n", True),
+        ("pytest -qq", "F.  [100%]\nFAILED test_cart.py::test_tax\n", False),
+        ("mypy", "Found 1 error in 1 file (errors prevented further checking)\n", True),
+    ],
+)
+def test_a_failure_that_kept_the_rest_from_running_is_told_from_one_that_did_not(tmp_path, command, text, stopped):
+    assert bool(Output(False, text, tmp_path).judged(command).extent.unreached) == stopped
+
+
+@pytest.mark.parametrize(
     ("text", "counts"),
     [
         ("!!!!!! Interrupted: 1 error during collection !!!!!!\n1 error in 0.10s\n", "1 error, no test ran"),
