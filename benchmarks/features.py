@@ -25,7 +25,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ from support.terminal import installed
 
 ENTRIES = 10_000
 UNCOMPRESSED = 400
-PROBE, PROBE_SECONDS = "\x1b[57383u", 0.02
+PROBE, PROBE_SECONDS = "\x1b[57383u", 0.01
 PATIENCE = 600
 LONG = "".join(f"def price_{n}(item):\n    '''Rounds.'''\n    return round(item.cost * {n})\n\n\n" for n in range(1000))
 KEYS = {"escape": "\x1b[27u", "shift+tab": "\x1b[Z", "ctrl+up": "\x1b[1;5A", "pageup": "\x1b[5~", "pagedown": "\x1b[6~"}
@@ -191,7 +191,7 @@ def longest_gap(times: list[float]) -> float:
     return max(later - earlier for earlier, later in pairwise(times))
 
 
-# The three doors
+# The front ends
 
 
 @contextmanager
@@ -252,16 +252,21 @@ def http(place: Place) -> Iterator[Door]:
 class ProbedScreen(Screen):
     """`jace-tui`, with a key that is pressed all the time and that it answers with how it stands."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, *flags: str) -> None:
         os.mkfifo(pipe := place.root.with_name("probe"))
         self._answers = os.open(pipe, os.O_RDWR)
-        command = [sys.executable, "-m", "support.probed_screen", "--resume", place.session, "--yes"]
+        command = [sys.executable, "-m", "support.probed_screen", "--resume", place.session, *flags]
         environ = place.environ | {"JACE_PROBE": str(pipe), "PYTHONPATH": str(TESTS)}
         super().__init__(command, place.root, (160, 48), environ)
         self.standing: dict[str, Any] = {"cpu": 0.0}
         self._stop = place.stop
         self._drawn: list[float] = []
         self._deaf = self._held = 0.0
+
+    def __exit__(self, *error: object) -> None:
+        for host in psutil.Process(self.process.pid).children():
+            host.terminate()
+        super().__exit__(*error)
 
     def run(self, case: Case) -> Timing:
         if case.line:
@@ -330,20 +335,24 @@ class ProbedScreen(Screen):
 
 @contextmanager
 def screen(place: Place) -> Iterator[Door]:
+    with ProbedScreen(place, "--yes") as terminal:
+        yield terminal.run
+        unseen = ", ".join(sorted(VIEWS.keys() - terminal.standing["views"]))
+        print(f"Views that no case opened: {unseen}", file=sys.stderr)
+
+
+@contextmanager
+def asking(place: Place) -> Iterator[Door]:
+    """The screen without `--yes`. Each call that asks is looked at, and then rejected."""
     with ProbedScreen(place) as terminal:
-        try:
-            yield terminal.run
-            print(f"Panels that did not open: {', '.join(sorted(VIEWS.keys() - terminal.standing['views']))}")
-        finally:
-            for host in psutil.Process(terminal.process.pid).children():
-                host.terminate()
+        yield lambda case: terminal.run(case) if case.call or case.name == "open" else None
 
 
-DOORS: dict[str, Any] = {"screen": screen, "headless": headless, "http": http}
+DOORS = {"screen": screen, "asking": asking, "headless": headless, "http": http}
 
 
 def measure(source: Path | None, door: str, only: str, stop: float) -> Iterator[tuple[Case, Timing]]:
-    """Each door gets a fresh clone and home, so that each pays for the first snapshot and the first index."""
+    """Each front end gets a fresh clone and home, so that each pays for the first snapshot and the first index."""
     with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
         root, home = Path(folder).resolve() / "project", Path(folder, "home")
         git(root.parent, "clone", "-q", str(source), str(root)) if source else make_small(root)
@@ -357,8 +366,7 @@ def measure(source: Path | None, door: str, only: str, stop: float) -> Iterator[
         place = Place(root, environ, stop)
         values = subjects(root) | {"page": f"{server.url}/models", "long": LONG}
         wanted = [case for case in cases(*asyncio.run(fill(place)), values) if re.search(f"^open$|{only}", case.name)]
-        opening: AbstractContextManager[Door] = DOORS[door](place)
-        with opening as run:
+        with DOORS[door](place) as run:
             for case in wanted:
                 model.next_call, model.result = case.call, ""
                 if timing := run(case):

@@ -107,7 +107,7 @@ class Hunks(ScrollView, can_focus=False):
 
     @property
     def _width(self) -> int:
-        return max(24, self.size.width - 1)
+        return max(24, (self.size.width or self.app.size.width) - 1)
 
     def _heading(self, hunk: int, chosen: bool) -> Line:
         palette = self._palette

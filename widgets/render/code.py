@@ -2,11 +2,12 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache, partial
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -126,7 +127,7 @@ def diff_lines(diff: str, language: str, width: int, palette: Palette) -> LazyLi
     for in_file, run in groupby(rows, key=lambda row: bool(row.sign)):
         if in_file:
             for part in _parts(list(run)):
-                lines.add(sum(len(fold(row.line, width - digits - 4)) for row in part), partial(draw, part, language))
+                lines.add(_height(part, width - digits - 4), partial(draw, part, language))
         else:
             lines.extend(draw(between := list(run), None))
             language = next((language_of(row.file) for row in reversed(between) if row.file), language)
@@ -135,18 +136,21 @@ def diff_lines(diff: str, language: str, width: int, palette: Palette) -> LazyLi
 
 def _parts(hunk: list[_Row]) -> Iterator[list[_Row]]:
     """A long hunk in parts. A lexer starts afresh in each, so each begins with a least indented paragraph."""
-    start = 0
+    texts, start = [row.line[0].text for row in hunk], 0
+    indents = [
+        len(text) - len(text.lstrip()) if text and not above else sys.maxsize for above, text in pairwise(["", *texts])
+    ]
     while len(hunk) - start > _LONG_PART:
-        ends = range(start + _SHORT_PART, start + _LONG_PART)
-        after_gaps = [end for end in ends if not text_of(hunk[end - 1].line) and text_of(hunk[end].line)]
-        end = min(after_gaps, key=lambda end: _indent(hunk[end]), default=ends.stop)
+        end = min(range(start + _SHORT_PART, start + _LONG_PART), key=indents.__getitem__)
         yield hunk[start:end]
         start = end
     yield hunk[start:]
 
 
-def _indent(row: _Row) -> int:
-    return len(text := text_of(row.line)) - len(text.lstrip())
+def _height(part: list[_Row], width: int) -> int:
+    """The lines that rows take, which are not coloured yet."""
+    may_fold = (row for row in part if len(text := row.line[0].text) > width or not text.isascii())
+    return len(part) + sum(len(fold(row.line, width)) - 1 for row in may_fold)
 
 
 def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
