@@ -26,6 +26,7 @@ _BUTTONS = {
 }
 _OPEN_AT_FIRST = 12
 """A longer list starts folded, so that every heading is in sight."""
+_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Item:
     symbol: Symbol
     branch: Branch | None = None
     """How it was reached."""
+    rest: Sequence[Branch] = ()
+    """For the last row of a long list, the branches that take its place once it is opened."""
 
 
 Node = TreeNode[Item | None]
@@ -115,7 +118,10 @@ class GraphScreen(Overlay):
         self._remark.update(Content("\n".join(one_line(line, 400) for line in lines)))
 
     def on_tree_node_expanded(self, event: Tree.NodeExpanded[Item | None]) -> None:
-        if event.node.data and not event.node.children:
+        if event.node.data and event.node.data.rest and (parent := event.node.parent):
+            event.node.remove()
+            _add_branches(parent, event.node.data.rest)
+        elif event.node.data and not event.node.children:
             self.post_message(self.Wanted(event.node.data.symbol, event.node))
 
     def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Item | None]) -> None:
@@ -172,9 +178,11 @@ def _add_relations(node: Node, neighbours: Neighbours) -> None:
 
 
 def _add_branches(node: Node, branches: Sequence[Branch]) -> None:
-    for branch in branches:
+    for branch in branches[:_AT_ONCE]:
         item = Item(branch.symbol, branch)
         _add_branches(node.add(_label(item), item, expand=bool(branch.further)), branch.further)
+    if rest := branches[_AT_ONCE:]:
+        node.add(Text(tr("{n:,} more", n=len(rest)), "dim"), Item(rest[0].symbol, rest=rest))
 
 
 def _add_notes(node: Node, notes: Sequence[str]) -> None:

@@ -8,7 +8,9 @@ import pytest
 
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import QuestionAsked, ToolFinished
+from jace.agent_core.events.display import Display
 from jace.agent_core.workspace.diffs import unified
+from jace.widgets.pager import Pager
 from support.changes import edit, git, says, shell, turn, write
 from support.commands import when_exists
 from support.every_feature import CALLS, Model, filled
@@ -80,6 +82,14 @@ def test_a_diff_takes_memory_for_the_change_and_not_for_the_file():
     tracemalloc.stop()
     assert diff.body == "@@ -199998,7 +199998,7 @@\n 199997\n 199998\n 199999\n-old\n+new\n y\n y\n y"
     assert diff.lines == (200_001,) and peak < len(before) * 2
+
+
+async def test_the_pager_numbers_a_long_diff_rightly_to_its_end(make_agent):
+    body = unified("", "".join(f"value = {n}\n" for n in range(1, 5001))).body
+    async with using(await make_agent()) as user:
+        await user.app.push_screen(Pager(Display(verb="Write", kind="diff", body=body, path="a.py"), user.app.palette))
+        await user.sees("1 + value = 1")
+        await user.presses_until("G", "5000 + value = 5000")
 
 
 async def test_a_diff_of_many_files_leaves_their_callers_to_a_diff_of_one(make_agent, server, project):

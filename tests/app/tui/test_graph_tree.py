@@ -35,6 +35,18 @@ async def test_keys_walk_the_tree_and_attach_a_symbol(make_agent):
         await user.until(lambda: user.app.prompt.text == "@tax.py:1-2 ")
 
 
+async def test_a_long_list_of_callers_is_opened_a_part_at_a_time(make_agent, project):
+    (project / "many.py").write_text("def one(): ...\n" + "".join(f"def user{n:03}(): one()\n" for n in range(250)))
+    async with using(await make_agent(QUICK)) as user:
+        await user.submit("/graph one callers")
+        await user.sees("called by  250")
+        user.press("down", "right")
+        await user.presses_until("pagedown", "user199", "50 more")
+        await user.click("50 more")
+        await user.presses_until("pagedown", "user249")
+        assert "more" not in user.text
+
+
 async def test_the_mouse_walks_the_tree(make_agent):
     async with using(await make_agent(QUICK)) as user:
         await user.submit("/graph rate callers")
