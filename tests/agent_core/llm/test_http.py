@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from jace.agent_core.llm.failures import ModelError
+from support.proxy import ProxyServer
 
 EVENT = {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}
 BODY = f"data: {json.dumps(EVENT)}\n\ndata: [DONE]\n\n".encode()
@@ -55,11 +56,12 @@ async def serve(server, monkeypatch):
 
 @pytest.fixture
 def tls(tmp_path, monkeypatch):
-    """A server's context for `localhost`, whose certificate is trusted."""
+    """A server's context for `localhost` and `far.test`, whose certificate is trusted."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=localhost")
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+    hosts = x509.SubjectAlternativeName([x509.DNSName("localhost"), x509.DNSName("far.test")])
+    builder = builder.add_extension(hosts, critical=False)
     pem = serialization.Encoding.PEM
     (file := tmp_path / "localhost.pem").write_bytes(
         builder.sign(key, hashes.SHA256()).public_bytes(pem)
@@ -76,6 +78,17 @@ async def test_requests_over_tls_share_a_connection(serve, talk, tls):
     model = talk(retries=0)
     assert [(await model.ask()).text for _ in range(2)] == ["ok", "ok"]
     assert list(map(len, connections)) == [2]
+
+
+@pytest.mark.parametrize("start", ["http://", "http://me:pw@", "socks5://", "socks5://me:pw@"])
+async def test_tls_goes_through_a_proxy_in_one_tunnel(serve, talk, tls, monkeypatch, start):
+    connections = await serve(response(), tls=tls, host="far.test")
+    with ProxyServer("socks" in start, "me:pw" if "@" in start else "") as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", start + proxy.address)
+        model = talk(retries=0)
+        assert [(await model.ask()).text for _ in range(2)] == ["ok", "ok"]
+        assert (proxy.hosts, list(map(len, connections))) == (["far.test"], [2])
+    assert "Proxy-Authorization" not in "".join(connections[0])
 
 
 @pytest.mark.parametrize(("host", "is_trusted"), [("127.0.0.1", True), ("localhost", False)])
