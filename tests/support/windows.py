@@ -11,6 +11,7 @@ import re
 import shutil
 import sys
 import traceback
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,14 @@ NEEDS = {
 }
 """For each thing that is lacking, parts of the ids of the tests that need it in a way that cannot be seen from here."""
 _SCRIPTS_A_COMMAND = r'"execute_command",|\bexecute\('
-_SENDS_A_SIGNAL = r"send_signal\(|killpg\(|os\.kill\("
+_POSIX_SIGNS = {
+    "signals": r"send_signal\(|killpg\(|os\.kill\(",
+    "file modes": r"st_mode",
+    "fork": r'get_context\("fork"\)',
+    "names that are not text": r"fsdecode\(b",
+}
+"""What a test's source shows that it needs, unless it has a branch for Windows."""
+_source = cache(inspect.getsource)
 _running = None
 _lacking = pytest.StashKey()
 
@@ -47,7 +55,7 @@ def _called_by_test():
 
 
 def _says(item, pattern):
-    return bool(re.search(pattern, inspect.getsource(item.function)))
+    return bool(re.search(pattern, _source(item.function)))
 
 
 def _lack(event, arguments):
@@ -62,7 +70,7 @@ def _lack(event, arguments):
         runs_line = program.endswith("bash.exe") or (starts_jace and _says(_running, _SCRIPTS_A_COMMAND))
         if runs_line and WINE and not _running.get_closest_marker("only_builtins"):
             return NO_BASH
-        if program.lower().endswith("cmd.exe") and _called_by_test():
+        if program.lower().endswith("cmd.exe") and " /d /s " not in line:  # Jace gives those options.
             return "a POSIX shell for `shell=True`"
         if program in ("git", "sh", "bash", "tmux") and not shutil.which(program) and _called_by_test():
             return program
@@ -105,8 +113,9 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     has = {NO_BASH: not WINE, "git": shutil.which("git")}
     for item in items:
-        if _says(item, _SENDS_A_SIGNAL) and not _says(item, 'os.name == "posix"'):
-            item.add_marker(pytest.mark.skip("needs POSIX's signals"))
+        for lack, sign in _POSIX_SIGNS.items():
+            if _says(item, sign) and not _says(item, r"os\.name"):
+                item.add_marker(pytest.mark.skip(f"needs POSIX's {lack}"))
         for lack, parts in NEEDS.items():
             if not has.get(lack) and any(part in item.nodeid for part in parts.split()):
                 item.add_marker(pytest.mark.skip(f"needs {lack}"))

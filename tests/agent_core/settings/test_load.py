@@ -135,7 +135,7 @@ def test_a_bad_line_of_an_env_file_is_found(make_config, home, line):
 def test_a_named_file_replaces_the_users_and_must_exist(make_config, user_file, tmp_path):
     user_file.write_text('model = "usual"')
     origin = replace(make_config().origin, config_file=tmp_path / "other.toml")
-    with pytest.raises(SettingsError, match=r"other\.toml: No such file"):
+    with pytest.raises(SettingsError, match=r"other\.toml: (No such file|File not found|The system cannot find)"):
         load(origin)
     origin.config_file.write_text("")
     assert load(origin).settings.model == ""

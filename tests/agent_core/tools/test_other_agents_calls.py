@@ -167,7 +167,8 @@ async def test_what_cannot_be_honoured_is_refused_by_name_and_has_no_effect(hand
         ],
     )
     assert [text for text, part in zip(got, expected, strict=True) if part not in text] == []
-    assert {str(path.relative_to(project)): path.read_text() for path in project.rglob("*") if path.is_file()} == FILES
+    files = [path for path in project.rglob("*") if path.is_file()]
+    assert {path.relative_to(project).as_posix(): path.read_text() for path in files} == FILES
     assert not (project.parent / "m").exists()
 
 
