@@ -35,7 +35,7 @@ _SCRIPTS_A_COMMAND = r'"execute_command",|\bexecute\('
 _POSIX_SIGNS = {
     "signals": r"send_signal\(|killpg\(|os\.kill\(",
     "file modes": r"st_mode",
-    "fork": r'get_context\("fork"\)',
+    "fork": r'os\.fork\(|get_context\("fork"\)',
     "names that are not text": r"fsdecode\(b",
 }
 """What a test's source shows that it needs, unless it has a branch for Windows."""

@@ -176,7 +176,7 @@ def test_a_file_whose_rules_cannot_be_read_stops_every_call_until_it_is_fixed(te
     policy = Policy(make_config(AUTO))
     claude(project).write_text(text)
     verdict = policy.judge(read("a"))
-    assert (verdict.outcome, ".claude/settings.json" in str(verdict.reason)) == ("deny", True)
+    assert (verdict.outcome, os.path.normpath(".claude/settings.json") in str(verdict.reason)) == ("deny", True)
     claude(project, deny=["Bash"])
     assert outcomes(policy, read("a"), shell("ls")) == "allow deny"
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import resource
 import shlex
 import sys
 
@@ -92,6 +91,8 @@ async def test_every_edit_that_fails_is_reported_and_none_is_made(hands, project
 
 async def test_a_third_file_that_cannot_be_written_leaves_all_as_they_were(hands, project, before):
     edits = [item("a.txt"), item("new/d", "", "d"), item("src/b.txt", "one", "x" * 3_000_000)]
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
     try:

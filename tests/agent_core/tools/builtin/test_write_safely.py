@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import sys
 
 import pytest
@@ -130,6 +129,8 @@ async def test_a_write_that_runs_out_of_room_leaves_the_file_whole(hands, projec
     before = "".join(f"line {n}\n" for n in range(60_000))
     lay_out(project, {"f": before})
     project.chmod(folder_mode)
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 100, limits[1]))
     try:
