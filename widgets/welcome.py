@@ -12,8 +12,8 @@ from jace.agent_core.text import one_line
 from jace.agent_core.text.language import plural, tr
 from jace.widgets.fitting import path_end
 
-_LOGO = ("  ╷ ╭─╮ ╭─╴ ╭─╮", "  │ ╭─┤ │   ├─╯", "╰─╯ ╰─┘ ╰─╴ ╰─╴")
-_WIDEST_FACT = 57
+_LOGO = ("  █ █▀█ █▀▀ █▀▀", "  █ █▀█ █   █▀▀", "▀▀▀ ▀ ▀ ▀▀▀ ▀▀▀")
+_WIDEST_FACT = 48
 _SHOWN_AFTER: dict[type[Event], bool] = {
     SessionStarted: True,
     UserMessage: False,

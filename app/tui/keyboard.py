@@ -144,6 +144,6 @@ def hints(view: "SessionView", keymap: Keymap) -> Hints:
 def tips(keymap: Keymap) -> Hints:
     return [
         ("/  @  !", tr("run a command, attach a file, or use the shell")),
-        (keymap.label("app.permissions"), tr("what runs unasked: ask, edits, sandboxed, auto, read-only")),
+        (keymap.label("app.permissions"), tr("choose what Jace may do without asking you first")),
         (keymap.label("app.palette"), tr("find any action; {key} shows the keys", key=keymap.label("app.keys"))),
     ]

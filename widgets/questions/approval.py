@@ -163,7 +163,8 @@ class ApprovalModal(QuestionModal):
         self.query_one("#answers").set_class(self.size.width < row, "-stacked")
 
     def hints(self) -> Hints:
-        return [("esc", tr("stop")), ("↑↓", tr("scroll"))]
+        refusals = [] if self.editing else [("n", tr("reject and say why")), ("s", tr("skip and go on"))]
+        return [("esc", tr("stop")), ("↑↓", tr("scroll")), *refusals]
 
     def take_focus(self) -> None:
         self.screen.set_focus(self._editor if self.editing else self)
@@ -198,7 +199,8 @@ class ApprovalModal(QuestionModal):
             self._complain(local(error))
 
     def _rules_text(self) -> Content:
-        rules = revealed(", ".join(wording.rules_of(self._approval.calls, self._refused)))
+        written = wording.rules_of(self._approval.calls, self._refused)
+        rules = revealed(", ".join(tr("all file edits") if rule == "edit_file(**)" else rule for rule in written))
         sentence = _ALWAYS_FOR_SEVERAL if self._headings else _ALWAYS
         where = tr(_SCOPES[self._scope])
         text = Content(tr(sentence, rules=rules, scope=where) if rules else "")
