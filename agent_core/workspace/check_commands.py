@@ -241,7 +241,7 @@ class _Finder:
         scripts = self._project.scripts()
         manager = next((manager for lock, manager in _NODE_LOCKS.items() if self._has(lock)), "npm")
         # npm runs the scripts of any project whose packages are installed.
-        manager = manager if self._environ is None or self._on_path(manager) else "npm"
+        manager = manager if self._on_path(manager) else "npm"
         for name in (*(name for names in _NAMES.values() for name in names), "check"):
             if name in scripts:
                 yield f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
@@ -260,7 +260,7 @@ class _Finder:
         names = [*_PYTHON_FILES, *(path.name for path in root.glob("*requirements*.txt"))]
         settings = "\n".join(map(read, names))
         runner = next((f"{name} run python" for lock, name in _PYTHON_LOCKS.items() if self._has(lock)), "")
-        runner = runner if self._environ is None or self._on_path(runner.partition(" ")[0]) else ""
+        runner = runner if self._on_path(runner.partition(" ")[0]) else ""
         python = self._environment or runner or ("python" if self._on_path("python") else "python3")
 
         def tool(line: str) -> Iterator[str]:

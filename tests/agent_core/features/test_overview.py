@@ -37,6 +37,12 @@ async def test_the_first_message_gives_the_branch_the_changes_the_files_and_the_
     ]
 
 
+async def test_the_test_command_needs_no_package_manager_that_is_missing(first_message, project, tmp_path, monkeypatch):
+    lay_out(project, {"pyproject.toml": "[tool.pytest]", "uv.lock": ""})
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    assert "Tests: python3 -m pytest -q" in (await first_message()).splitlines()
+
+
 async def test_it_stays_short_and_names_no_denied_file(first_message, project):
     lay_out(project, {f"part{n}/file{m}.py": "" for n in range(50) for m in range(4)})
     lay_out(project, {"a-salaries.csv": "", "package.json": '{"scripts": {"test": "hidden"}}'})
