@@ -11,13 +11,12 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import asdict
 
 from jace.agent_core.errors import DamagedFile, JaceError
 from jace.agent_core.events.changes import blob_id
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.side_git import File, SideGit
-from jace.agent_core.features.undo.tree import Budget, Entry, Listing, content_of
+from jace.agent_core.features.undo.tree import Budget, Entry, Listing, content_of, unequal
 from jace.agent_core.settings.atomic import locked, make_private_folder, private_opener, replace, replacing
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
@@ -43,20 +42,25 @@ class _Snapshot(Struct, frozen=True):
     tree: str = ""
     began: int = 0
     files: Listing = field(default_factory=dict)
+    listed: Listing = field(default_factory=dict)
+    """The listing as it came, without the files that were read. What is listed just so again is as it was."""
 
     def reuse(self, listing: Listing) -> tuple[Listing, Listing]:
         """Fill in the ids of the listed files that are as they were. Returns those, and the files that must be read."""
-        same: Listing = {}
-        stale: Listing = {}
+        same, stale = dict(self.files), Listing()
         # A file written again within one tick of the file system's clock keeps its stamp.
         coarse, fine = self.began - 2_000_000_000, self.began - 50_000_000
-        for path, entry in listing.items():
-            if entry.stamp and not entry.skipped:
-                old, touched = self.files.get(path), entry.touched
+        for path in unequal(self.listed, listing):
+            old, entry = same.pop(path, None), listing.get(path)
+            if entry and entry.stamp and not entry.skipped:
+                touched = entry.touched
                 if old and old.stamp == entry.stamp and (touched < coarse or (touched < fine and touched % 10**9)):
-                    same[path] = listing[path] = old
+                    same[path] = old
                 else:
                     stale[path] = entry
+        for path in same.keys() - listing.keys():
+            del same[path]
+        listing |= same
         return same, stale
 
 
@@ -127,7 +131,10 @@ class Store:
             last = self._trusted()
             if turn != LATEST:
                 os.utime(self._turn_folder(turn))
+            listed = dict(listing)
             files, stale = last.reuse(listing)
+            for path in stale:
+                del listed[path]
             commit, tree = last.commit, last.tree
             if stale or len(files) < len(last.files) or last.branch != turn or not commit:
                 onto = "" if turn == LATEST else commit if last.branch == turn else self.git.head(turn)
@@ -135,14 +142,15 @@ class Store:
                     turn, message, tree, self._changed(last, files, stale, listing, budget), onto
                 )
             files |= {path: listing[path] for path in stale if path in listing and listing[path].blob}
-            self._last = _Snapshot(turn, commit, tree, began, files)
+            self._last = _Snapshot(turn, commit, tree, began, files, listed)
 
     def share(self) -> None:
         """Let the next process start from the newest snapshot."""
         with self.lock():
             if (last := self._last).commit and self.git.head(last.branch) == last.commit:
                 self.git.point(LATEST, last.commit)
-                self.write_note(LATEST, {**asdict(last), "branch": LATEST})
+                note = {"commit": last.commit, "tree": last.tree, "began": last.began, "files": last.files}
+                self.write_note(LATEST, note)
 
     def write_note(self, name: str, note: dict[str, Any] | None) -> None:
         """Save a small JSON file in the store. `None` removes it."""

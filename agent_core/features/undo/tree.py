@@ -160,7 +160,7 @@ class Scanner:
     def _list(self, path: str, rules: Rules, budget: Budget, whole: bool, history: bool) -> _Folder:
         """`whole` says that the whole tree is being listed, so that ignore files count."""
         place = os.path.join(self._root, path)  # noqa: PTH118 - `Path` is slow
-        found = dict(islice(_statuses(place), budget.files + len(self._own) + 1))
+        found = _statuses(place, budget.files + len(self._own) + 1)
         prefix, above = (f"{path}/", path.split("/")) if path else ("", [])
         if whole and ".gitignore" in found:
             rules = with_rules(rules, self._root / path / ".gitignore", len(above))
@@ -189,13 +189,15 @@ class Scanner:
         return IGNORED if is_ignored(rules, parts, folder) else ""
 
 
-def _statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+def _statuses(folder: str, most: int) -> dict[str, os.stat_result]:
+    found = {}
     with os.scandir(folder) as items:
-        for item in items:
+        for item in islice(items, most):
             try:
-                yield item.name, item.stat(follow_symlinks=False)
+                found[item.name] = item.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
+    return found
 
 
 def _quick_stamp(folder: str) -> int:
@@ -204,7 +206,7 @@ def _quick_stamp(folder: str) -> int:
     waiting = [folder]
     with contextlib.suppress(OSError):
         while waiting and len(stamps) < _MOST_STAMPED:
-            for name, status in islice(_statuses(folder := waiting.pop()), _MOST_STAMPED):
+            for name, status in _statuses(folder := waiting.pop(), _MOST_STAMPED).items():
                 stamps.append((status.st_ino, status.st_ctime_ns))
                 waiting += [f"{folder}/{name}"] if stat.S_ISDIR(status.st_mode) else []
     return hash(tuple(stamps))
