@@ -26,6 +26,7 @@ HISTORY = frozenset({".git", ".hg", ".svn", ".jj"})
 GENERATED = ("node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".gradle")
 MOST_DEPTH = 100
 """Files are written and saved for undo only this many folders down. Both look at each folder on the way."""
+_LOCAL = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
 _SEARCH_SECONDS = 1.0
 _SUGGESTED = 3
 _JUDGED = 200
@@ -82,6 +83,17 @@ def remove_folder(top: Path) -> None:
     except RecursionError:
         for folder, _, _ in reversed(list(folders_below(top))):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_local_disk(root: Path) -> bool:
+    """Whether it is on a local Linux disk. A network share, or a host's folder in a VM, can change with no event."""
+    try:
+        rows = [line.split() for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines()]
+    except OSError:
+        return False
+    kinds = {Path(row[1].replace(r"\040", " ")): row[2] for row in rows}
+    own = next((kinds[folder] for folder in (root, *root.parents) if folder in kinds), "")
+    return _LOCAL.issuperset([own, *(kind for point, kind in kinds.items() if point.is_relative_to(root))])
 
 
 def by_folder(paths: Iterable[str]) -> list[str]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from watchfiles import Change, watch
 
 from jace.agent_core.settings.atomic import draft_name, make_private_folder
+from jace.agent_core.workspace.walk import is_local_disk
 
-_LOCAL = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"})
 _SECONDS = 0.5
 _Batch = set[tuple[Change, str]]
 
@@ -24,7 +24,7 @@ class Watch:
     def __init__(self, root: Path, markers: Path) -> None:
         """`markers` is a folder of Jace's own."""
         self._root, self._markers = root, markers
-        self.usable = _is_local(root)
+        self.usable = is_local_disk(root)
         self._watched: tuple[int, set[str]] | None = None
         """The inode of the project's folder, which can be replaced with no event, and the folders."""
         self._events: Generator[_Batch, None, None] | None = None
@@ -90,14 +90,3 @@ class Watch:
             batch, is_whole = next(events), not changes
             changes |= {each for each in batch if not each[1].startswith(f"{self._markers}{os.sep}")}
         return changes, is_whole
-
-
-def _is_local(root: Path) -> bool:
-    """Whether it is on a local Linux disk. A network share, or a host's folder in a VM, can change with no event."""
-    try:
-        rows = [line.split() for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines()]
-    except OSError:
-        return False
-    kinds = {Path(row[1].replace(r"\040", " ")): row[2] for row in rows}
-    own = next((kinds[folder] for folder in (root, *root.parents) if folder in kinds), "")
-    return _LOCAL.issuperset([own, *(kind for point, kind in kinds.items() if point.is_relative_to(root))])

@@ -18,7 +18,16 @@ from jace.agent_core.events.changes import Version
 from jace.agent_core.text.language import marked
 from jace.agent_core.workspace.files import name_in
 from jace.agent_core.workspace.globs import IgnoreRules
-from jace.agent_core.workspace.walk import GENERATED, HISTORY, MOST_DEPTH, Parts, Rules, is_ignored, with_rules
+from jace.agent_core.workspace.walk import (
+    GENERATED,
+    HISTORY,
+    MOST_DEPTH,
+    Parts,
+    Rules,
+    is_ignored,
+    is_local_disk,
+    with_rules,
+)
 
 REPOSITORY = marked("a repository's own files are not saved")
 IGNORED = marked("it is ignored, so snapshots leave it out")
@@ -111,6 +120,9 @@ class _Folder(Struct):
     stamp: int
     """A number that changes when anything directly in it does."""
     rules: Rules
+    names: list[str]
+    own_stamp: int = 0
+    """The stamp of the folder itself, if it holds those names for as long as it has that."""
     entries: Listing = field(default_factory=dict)
     entered: list[str] = field(default_factory=list)
     sampled: list[str] = field(default_factory=list)
@@ -129,6 +141,7 @@ class Scanner:
         self._exclude = IgnoreRules("\n".join(exclude))
         self._own = {name for folder in own for name in (folder.as_posix(), name_in(root, folder))}
         self._folders: dict[str, _Folder] = {}
+        self._is_local = is_local_disk(root)
 
     def excludes(self, path: str) -> bool:
         parts = path.split("/")
@@ -160,14 +173,17 @@ class Scanner:
     def _list(self, path: str, rules: Rules, budget: Budget, whole: bool, history: bool) -> _Folder:
         """`whole` says that the whole tree is being listed, so that ignore files count."""
         place = os.path.join(self._root, path)  # noqa: PTH118 - `Path` is slow
-        found = _statuses(place, budget.files + len(self._own) + 1)
+        folder, own_stamp = self._folders.get(path), _settled_stamp(place) if self._is_local else 0
+        found = _statuses_of(place, folder.names) if folder and own_stamp and folder.own_stamp == own_stamp else None
+        found = found or _statuses(place, budget.files + len(self._own) + 1)
         prefix, above = (f"{path}/", path.split("/")) if path else ("", [])
         if whole and ".gitignore" in found:
             rules = with_rules(rules, self._root / path / ".gitignore", len(above))
         stamp = hash((whole, history, budget.file_bytes, *found, *map(_STAMPED, found.values())))
-        if (folder := self._folders.get(path)) and folder.stamp == stamp and folder.rules == rules:
+        if folder and folder.stamp == stamp and folder.rules == rules:
+            folder.own_stamp = own_stamp
             return folder
-        folder = _Folder(stamp, rules)
+        folder = _Folder(stamp, rules, list(found), own_stamp if len(found) <= budget.files else 0)
         for name, status in found.items():
             inner, is_folder = prefix + name, stat.S_ISDIR(status.st_mode)
             if inner not in self._own:
@@ -198,6 +214,23 @@ def _statuses(folder: str, most: int) -> dict[str, os.stat_result]:
             except FileNotFoundError:
                 continue
     return found
+
+
+def _settled_stamp(folder: str) -> int:
+    """A folder's stamp, or 0 if it changed so lately that it could change again within one tick of the clock."""
+    status = os.stat(folder)  # noqa: PTH116
+    return hash(_STAMPED(status)) if status.st_ctime_ns < time.time_ns() - 2_000_000_000 else 0
+
+
+def _statuses_of(folder: str, names: list[str]) -> dict[str, os.stat_result] | None:
+    """As `_statuses`, in half the time. `None` if one of the names has gone."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        return {name: os.lstat(name, dir_fd=handle) for name in names}
+    except FileNotFoundError:
+        return None
+    finally:
+        os.close(handle)
 
 
 def _quick_stamp(folder: str) -> int:

@@ -254,6 +254,18 @@ async def test_a_kill_in_a_later_command_records_only_that_commands_changes(serv
     assert not list(home.glob(".jace/snapshots/*/*.base.note"))
 
 
+async def test_changes_in_folders_that_have_long_been_still_are_all_seen(agent, server, project):
+    for name in ("grows", "shrinks", "rewritten"):
+        (project / name).mkdir()
+        (project / name / "a").write_text("old")
+    before = on_disk(project)
+    script = "open F, q(>grows/b); unlink q(shrinks/a); open G, q(+<rewritten/a); print G q(new)"
+    await turn(agent, server, shell("sleep 2.1; perl -e 1"), shell("perl -e 2"), shell(f"perl -e '{script}'"))
+    assert (project / "rewritten/a").read_text() == "new"
+    await says(agent, "/undo --all")
+    assert on_disk(project) == before
+
+
 async def test_two_sessions_in_one_project_each_undo_their_own(start, server, project):
     (project / "a").write_text(TEN)
     first, second = await start(), await start()
