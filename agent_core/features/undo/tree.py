@@ -224,7 +224,7 @@ def _settled_stamp(folder: str) -> int:
 
 def _statuses_of(folder: str, names: list[str]) -> dict[str, os.stat_result] | None:
     """As `_statuses`, in half the time. `None` if one of the names has gone."""
-    handle = os.open(folder, os.O_RDONLY)
+    handle = os.open(folder, getattr(os, "O_PATH", os.O_RDONLY))  # This wakes nobody who watches the folder.
     try:
         return {name: os.lstat(name, dir_fd=handle) for name in names}
     except FileNotFoundError:
