@@ -25,9 +25,12 @@ NEEDS = {
     """,
     "git": """
         test_the_users_global_ignore_file_counts_inside_a_repository[settings1]
+        test_sessions_in_different_folders_run_side_by_side
+        test_the_doctor_names_servers_and_variables_and_shows_no_value
     """,
     "POSIX's programs, such as sh and sleep": """
         workspace/test_programs.py::test_a_program_
+        test_hooks_are_merged_only_when_args_and_if_are_the_same_too
     """,
 }
 """For each thing that is lacking, parts of the ids of the tests that need it in a way that cannot be seen from here."""

@@ -1,6 +1,7 @@
 """What `jace doctor` says of other agents' files."""
 
 import json
+import os
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_what_is_not_used_is_named_with_its_file(make_config, project, files, sa
     lay_out(project, files)
     config = make_config()
     lines = [f"{each.text} Fix: {each.fix}" for each in unused(config, None)]
-    assert said in "\n".join([*lines, *(str(file.problem) for file in config.hook_files)])
+    assert said in "\n".join([*lines, *(str(file.problem) for file in config.hook_files)]).replace(os.sep, "/")
 
 
 def test_what_a_setting_switches_off_is_named_too(warnings, home):

@@ -1,5 +1,6 @@
 """What the search worker does: keeps a project's index in step with its files, and answers queries."""
 
+import faulthandler
 import math
 import shutil
 import signal
@@ -196,6 +197,10 @@ def _end_after(cpu_seconds: float) -> None:
     """End the process after some seconds, since nothing else can interrupt a grammar. 0 lifts the limit."""
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+    elif cpu_seconds:  # Windows has no such timer. This one goes by the clock, so it allows for a busy machine.
+        faulthandler.dump_traceback_later(cpu_seconds * 3, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _checksum(entry: Entry) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shlex
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -113,7 +114,10 @@ def test_files_are_put_back_when_a_later_one_has_changed(project, before):
 async def test_a_cancel_between_two_files_leaves_no_half(hands, project):
     async with files.locked(project / "src/b.txt"):
         editing = asyncio.create_task(hands.agent.call("edit_file", {"edits": [item("a.txt"), item("src/b.txt")]}))
-        while texts(project, "a.txt") != ["1\ntwo\n"]:
+        while True:
+            with suppress(PermissionError):  # Windows refuses in the moment of the rename.
+                if texts(project, "a.txt") == ["1\ntwo\n"]:
+                    break
             await asyncio.sleep(0.005)
         editing.cancel()
         await asyncio.sleep(0)
