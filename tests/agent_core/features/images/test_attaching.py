@@ -41,7 +41,7 @@ async def test_the_full_path_of_an_image_that_a_person_pastes_attaches_it(
     make_agent, server, project, home, text, answers, sent
 ):
     agent = await make_agent(answers=answers)
-    await agent.send(text.format(project=project, home=home))
+    await agent.send(text.format(project=project, home=home.as_posix()))
     assert (len(sent_images(server.requests[0])), stored(agent, Notice)) == (sent, [])
 
 
@@ -64,7 +64,7 @@ async def test_each_way_to_name_an_image_attaches_it(server, make_agent, project
     await agent.send(mention.format(project=project, home=home))
 
     assert sent_images(server.requests[0]) == [RED]
-    assert [image.source for image in stored(agent, UserMessage)[0].images] == [source.format(home=home)]
+    assert [image.source for image in stored(agent, UserMessage)[0].images] == [source.format(home=home.as_posix())]
     assert not stored(agent, Notice)
 
 
