@@ -1,6 +1,7 @@
 """`Bill`: the usage and cost of some requests. Amounts in different currencies are kept apart."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import msgspec
 
@@ -13,6 +14,19 @@ from jace.agent_core.text.language import marked, tr
 
 EMBEDDING = "embedding"
 """The purpose of a request to an embedding server."""
+
+
+class Priced(Event, frozen=True, kw_only=True):
+    """The user has set a price for a model whose earlier requests had none."""
+
+    model: str
+    platform: str
+    costs: tuple[dict[str, float], ...]
+    """What each of those requests cost, in order."""
+
+    @property
+    def cost(self) -> dict[str, float]:
+        return reduce(add_costs, self.costs, {})
 
 
 class Bill(Data, frozen=True, kw_only=True):
@@ -38,6 +52,8 @@ class Bill(Data, frozen=True, kw_only=True):
         """A session's bill after one more of its events. The same object where the event changes nothing."""
         if isinstance(event, Spent):
             return self + Bill.of(event)
+        if isinstance(event, Priced):
+            return self + Bill(cost=event.cost, unpriced=-min(len(event.costs), self.unpriced))
         return Bill() if isinstance(event, SessionStarted | SessionForked) else self
 
     @property

@@ -11,7 +11,7 @@ from msgspec import Struct
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import encode
-from jace.agent_core.events.ledger import add_costs
+from jace.agent_core.events.ledger import Priced, add_costs
 from jace.agent_core.events.questions import Option
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.storage import codec
@@ -27,7 +27,7 @@ _RECENT = 2
 _WHOLE = b'{"type":"'
 _WANTED = tuple(
     b'%s%s"' % (_WHOLE, str(kind.__struct_config__.tag).encode())
-    for kind in (ev.UserMessage, ev.TurnEnded, ev.Spent, SessionForked)
+    for kind in (ev.UserMessage, ev.TurnEnded, ev.Spent, Priced, SessionForked)
 )
 
 
@@ -44,7 +44,8 @@ class Outline(msgspec.Struct):
     turns: int = 0
     cost: dict[str, float] = {}
     """What the session cost, without what a fork inherited."""
-    unpriced: bool = False
+    unpriced: int = 0
+    """How many requests have no price."""
     forked_from: str = ""
     damaged_lines: int = 0
 
@@ -67,10 +68,13 @@ class Outline(msgspec.Struct):
             case ev.TurnEnded(agent_id=ev.MAIN):
                 self.answer = one_line(event.summary.answer or event.summary.reason, _EXCERPT)
             case ev.Spent():
-                self.unpriced |= event.cost is None
+                self.unpriced += event.cost is None
                 self.cost = add_costs(self.cost, event.cost or {})
+            case Priced():
+                self.unpriced -= len(event.costs)
+                self.cost = add_costs(self.cost, event.cost)
             case SessionForked():
-                self.cost, self.unpriced, self.forked_from = {}, False, event.source
+                self.cost, self.unpriced, self.forked_from = {}, 0, event.source
 
 
 def outline_of(stored: Stored) -> Outline:
@@ -124,7 +128,7 @@ class Listed(Struct, frozen=True):
 
     @property
     def cost(self) -> str:
-        cost, unpriced = self.outline.cost, self.outline.unpriced
+        cost, unpriced = self.outline.cost, self.outline.unpriced > 0
         return local_money(cost, partial=True) if cost and unpriced else local_money(None if unpriced else cost)
 
     @property

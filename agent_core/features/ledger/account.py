@@ -5,11 +5,12 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.context import Compacted, ForkStarted, Masked
-from jace.agent_core.events.ledger import EMBEDDING, Bill
+from jace.agent_core.events.ledger import EMBEDDING, Bill, Priced
 from jace.agent_core.events.sessions import SessionForked
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
@@ -91,6 +92,10 @@ class Account:
         match event:
             case ev.Spent():
                 self._add(event)
+            case Priced():
+                for unpriced, cost in zip(self.unpriced(event.platform, event.model), event.costs, strict=False):
+                    unpriced.spent = replace(unpriced.spent, cost=cost)
+                self.by_model = bills_by(self.lines, lambda each: each.model)
             case ev.Retrying() if line := self._unanswered.pop(event.agent_id, None):
                 line.failed = True
             case ev.AssistantMessage():
@@ -117,6 +122,9 @@ class Account:
             case SessionForked():
                 self.lines.clear()
                 self.by_model = {}
+
+    def unpriced(self, platform: str, model: str) -> list[Line]:
+        return [line for line in self.lines if line.spent.cost is None and line.model == f"{platform}/{model}"]
 
     def _change(self, event: ev.Event, cause: str) -> None:
         if (prefix := self._prefixes.get(event.agent_id)) and cause not in prefix.changes:

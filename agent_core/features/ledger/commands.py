@@ -340,13 +340,18 @@ async def _set_price(agent: Agent, words: list[str]) -> Outcome:
     values = {**dict.fromkeys(_PRICES), **dict(zip(_PRICES, amounts, strict=False)), "currency": currency}
     changes = {("models", table, key): value for key, value in values.items()}
     agent.configure(await asyncio.to_thread(save, agent.config, changes), endpoint.name)
-    return said(
-        tr(
-            "The prices of {name} are saved in {file}. They hold from the next request.",
-            name=endpoint.name,
-            file=agent.config.file,
-        )
+    saved = tr(
+        "The prices of {name} are saved in {file}. They hold from the next request.",
+        name=endpoint.name,
+        file=agent.config.file,
     )
+    if earlier := agent.feature(Ledger).price_earlier_requests():
+        saved += "\n" + plural(
+            "They also apply to {n} earlier request that had no price.",
+            "They also apply to {n} earlier requests that had no price.",
+            earlier,
+        )
+    return said(saved)
 
 
 async def status_rows(agent: Agent) -> list[tuple[str, str]]:

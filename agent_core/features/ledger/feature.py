@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Literal
 
 from jace.agent_core.engine.feature import Feature
@@ -9,7 +10,7 @@ from jace.agent_core.engine.run import Run
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice, Spent
-from jace.agent_core.events.ledger import EMBEDDING
+from jace.agent_core.events.ledger import EMBEDDING, Priced
 from jace.agent_core.features.ledger.account import Account, ByModel, LedgerFiles
 from jace.agent_core.features.ledger.cap import Cap, Capped
 from jace.agent_core.text.language import tr
@@ -34,11 +35,12 @@ class Ledger(Feature):
 
     def apply(self, event: Event) -> None:
         self.account.apply(event)
-        if self._state == "replaying" or not isinstance(event, Spent):
+        if self._state == "replaying" or not isinstance(event, Spent | Priced):
             return
         # No model sent it, so the cap has not seen it. The cap counts in the model's currency alone.
         if (
-            event.purpose == EMBEDDING
+            isinstance(event, Spent)
+            and event.purpose == EMBEDDING
             and (model := self._runner.model.chosen)
             and (model.currency or "USD") in (event.cost or {})
         ):
@@ -65,6 +67,15 @@ class Ledger(Feature):
     async def before_request(self, run: Run) -> None:
         """Check the cap before compression does, which would take a refusal for a failed summary."""
         await self.cap.check(run.spec.model.endpoint)
+
+    def price_earlier_requests(self) -> int:
+        """Give the current model's price to its requests that had none, and return how many they are."""
+        if not ((model := self._runner.model.chosen) and (price := model.price)):
+            return 0
+        spent = [line.spent for line in self.account.unpriced(model.platform, model.model)]
+        if costs := tuple(price.of(each.usage, datetime.fromtimestamp(each.time, UTC)) for each in spent):
+            self._runner.bus.publish(Priced(model=model.model, platform=model.platform, costs=costs))
+        return len(costs)
 
     async def project(self) -> tuple[dict[str, ByModel], list[str]]:
         """The project's totals by session, this one up to the moment; and the files that could not be read."""

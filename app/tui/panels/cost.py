@@ -10,6 +10,7 @@ from textual.widgets import Static
 from jace.agent_core.events import Spent
 from jace.agent_core.events.client import Result
 from jace.agent_core.events.display import Page
+from jace.agent_core.events.ledger import Priced
 from jace.agent_core.events.panels import COST_VIEWS, CostPage
 from jace.agent_core.text.language import marked, tr, tr_as
 from jace.app.tui.app import JaceApp
@@ -44,7 +45,7 @@ class CostBrowser(Browser):
         Binding("left,shift+tab", "next_view(-1)"),
     ]
     ARROWS = marked("↑↓ move · ←→ views")
-    FOLLOWS = (Spent,)
+    FOLLOWS = (Spent, Priced)
 
     def __init__(self, app: JaceApp, start: str) -> None:
         self._total, self._chart = Static(), TurnChart()

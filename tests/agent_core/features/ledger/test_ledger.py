@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from functools import reduce
 
 import pytest
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.engine.runner import Assignment
+from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.messages import Usage
 from jace.agent_core.events.plain_text import summary_line
 from jace.agent_core.features.ledger.account import Account
@@ -188,3 +190,25 @@ async def test_the_line_after_a_turn_has_every_figure_and_owns_up_to_an_unknown_
 
     line = summary_line(await turn)
     assert all(part in line for part in ("21K in (1.0K cached)", "5 out", "context 10%", "$20.11 + unknown")), line
+
+
+async def test_a_new_price_applies_to_that_models_earlier_requests_that_had_none(make_agent, server):
+    server.default = billed()
+    agent = await make_agent({"models.other.context_window": 50_000})
+    first = agent.endpoint.name
+    for name in (first, "other", first):
+        agent.configure(agent.config, name)
+        await agent.send("hi")
+    assert "2 earlier requests" in await printed(agent, "/cost price 1000 0")
+    assert "earlier" not in await printed(agent, "/cost price 5000 0")
+    assert reduce(Bill.plus, agent.stored(), Bill()).amount == "$2.00 + unknown"
+    agent.configure(agent.config, "other")
+    await printed(agent, "/cost price 3000 0")
+    await agent.close()
+
+    agent = await make_agent()
+    assert "$5.00" in (listed := await printed(agent, "/sessions")) and "unknown" not in listed
+    assert "$5.00" in (project := await printed(agent, "/cost project")) and "unknown" not in project
+    await agent.close()
+    agent = await make_agent(resume="latest")
+    assert [row["Cost"] for row in await rows(agent, "/cost models")] == ["$2.00", "$3.00"]
