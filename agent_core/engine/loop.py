@@ -22,6 +22,7 @@ from jace.agent_core.tools.registry import USE_TOOL, Registry
 
 GO_ON = "Your reply was cut off at the output limit. Continue from exactly where it stopped, repeating nothing."
 AGAIN = "Your reply was cut off by an error. Give it again, whole."
+_NOT_SENT = "answer_if_pass was not sent, since there is news above. Deal with it, then answer."
 
 
 async def run_loop(run: Run) -> Ending:
@@ -107,8 +108,11 @@ async def _steps(run: Run) -> None:
 
 def _answer_with(attempts: list[Attempt], run: Run) -> str:
     """The answer that came with a reply's last check, unless a result holds news for the model. It saves a request."""
+    if not ((result := attempts[-1].result) and result.answer):
+        return ""
     news = not all(attempt.as_expected and _tells_nothing(attempt) for attempt in attempts)
-    if news or run.history.messages[-1].role != "tool" or not (result := attempts[-1].result):
+    if news or run.history.messages[-1].role != "tool":
+        run.context.emit(Reminder(topic="continue", text=_NOT_SENT))
         return ""
     return result.answer
 

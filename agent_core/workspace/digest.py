@@ -26,6 +26,11 @@ _MESSAGE_LINES, _BRIEF_LINES, _FRAMES, _ASIDES, _NAMES = 40, 9, 8, 20, 30
 _UNUSUAL_TIMES, _UNUSUAL_ROWS = 3, 10
 _MANY = 15
 """How many passed tests, or complaints, make the output of a command that succeeded count as a report."""
+_DOTS = re.compile(r"(?<!\S)[.sx]+(?= +\[ *\d+%\]$|$)")
+"""A row of progress, with a sign for each test."""
+_TAP_PLAN = re.compile(r" *1\.\.[1-9]\d*")
+_WIDE, _COLUMNS, _TABLE_ROWS = 160, 8, 5
+"""The least characters, columns and rows of a table that is left out of a report of passed tests."""
 _PARTICULAR = re.compile(r"\d+|`[^`]*`|'[^']*'|‘[^’]*’|\"[^\"]*\"")
 
 
@@ -49,10 +54,12 @@ def digest(
     marked = bool(diagnostics) or any(line.kind in ("title", "frame") for line in lines)
     if not (failed or complaints >= _MANY or (marked and any(map(SOME_FAILED.search, totals)))):
         passed = sum(line.kind == "passed" for line in lines)
-        kept = [line.text for line in lines if line.kind not in ("passed", "noise")]
-        if passed < _MANY or not (totals or passed > 9 * len(kept)):
+        dots = sum(len(found[0]) - 1 for line in lines if line.kind == "passed" and (found := _DOTS.search(line.text)))
+        said = [line for line in lines if line.kind not in ("passed", "noise") and not _TAP_PLAN.fullmatch(line.text)]
+        if passed + dots < _MANY or not (totals or passed > 9 * len(said)):
             return None
-        rows = [f"[{passed:,} lines of passed tests or progress]", *_folded(kept, str)]
+        texts = _without_wide_tables(_tidied(line) if BANNER.match(line.text) else line.text for line in said)
+        rows = [f"[{count(passed, 'line')} of passed tests or progress]", *_folded(texts, str)]
         return Digest("\n".join(_ends(rows, room)))
     blocks = read_blocks(lines)
     groups: dict[str, list[Block]] = {}
@@ -212,6 +219,14 @@ def _tidied(line: Line) -> str:
     if line.kind in ("frame", "pointed"):
         return " " + re.sub(r"^([>\d |]*?) {2,}", r"\1 ", line.text.strip())
     return line.text
+
+
+def _without_wide_tables(rows: Iterable[str]) -> list[str]:
+    kept: list[str] = []
+    for wide, alike in groupby(rows, lambda row: len(row) >= _WIDE and len(re.split(r" {2,}", row)) >= _COLUMNS):
+        run = list(alike)
+        kept += [f"[… a table of {len(run):,} rows]"] if wide and len(run) >= _TABLE_ROWS else run
+    return kept
 
 
 def _folded(rows: Iterable[str], likeness: Callable[[str], str]) -> list[str]:

@@ -46,7 +46,7 @@ async def unread_output(run: ShellRun, root: Path) -> Unread:
     """What the model has not seen yet, and where to find the part that is left out."""
     excerpt = run.output.take_unread()
     text = excerpt.text().rstrip("\n")
-    short = await digested(run, excerpt, root) if run.process.code is not None else ""
+    short = await digested(run, excerpt, root)
     if short:
         return Unread(f"{short}\n[Digest. {_pointer(run)}]", text)
     if excerpt.shortened and run.log.exists():

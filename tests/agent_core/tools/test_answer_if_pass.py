@@ -106,3 +106,9 @@ async def test_rows_that_count_nothing_are_left_out_of_the_totals(hands, server)
     tests = check("printf '# tests 2\\n# pass 2\\n# fail 0\\n# todo 0\\n'")
     server.script(Say(calls=[WRITE, call("execute_command", command="true"), tests]))
     assert (await hands.agent.send("Fix it.")).answer.endswith("→ # tests 2; # pass 2`")
+
+
+async def test_the_model_is_told_when_news_holds_its_answer_back(hands, server):
+    server.script(Say(calls=[call("write_file", path="b.py", content="x = (\n"), check("true")]), "I looked.")
+    await hands.agent.send("Fix it.")
+    assert "answer_if_pass was not sent" in server.requests[1]["messages"][-1]["content"]

@@ -128,3 +128,23 @@ def test_the_rows_of_a_table_after_an_error_are_kept_and_source_is_not():
     text = digest(table + source, 30_000).text
     assert "1 | apple | 3\n2 | pear | 4" in text
     assert "total();" in text and "int far" not in text
+
+
+def test_dots_and_a_wide_table_are_left_out_of_a_pass_and_a_narrow_table_stays():
+    wide = [f"test_{n}" + "        1,261.9623 (1.0)" * 9 for n in range(15)]
+    coverage = [f"src/file_{n}.py     10      2    80%" for n in range(6)]
+    rows = [*["." * 72 + " [ 50%]"] * 2, f"{'-' * 90} benchmark: 15 tests {'-' * 90}", *wide, *coverage]
+    made = digest("\n".join([*rows, "144 passed in 1.0s"]), 30_000, failed=False)
+    assert made.text.split("\n") == [
+        *("[2 lines of passed tests or progress]", "__ benchmark: 15 tests", "[… a table of 15 rows]"),
+        *(*coverage, "144 passed in 1.0s"),
+    ]
+
+
+async def test_a_run_that_is_still_going_is_digested_and_keeps_its_failures(hands, project):
+    passes = "".join(f"ok {n} - adds\n  ---\n  duration_ms: 0.1\n  ...\n  1..{n + 1}\n" for n in range(300))
+    (project / "tap").write_text(f"{passes}not ok 300 - rounds\n{passes}")
+    (project / "run.sh").write_text("cat tap; sleep 60")
+    text = (await hands.execute_command(command="sh run.sh", timeout=2)).text
+    assert len(text) < 600
+    assert all(words in text for words in ("600 lines of passed tests", "not ok 300 - rounds", "background job 1"))
