@@ -120,7 +120,9 @@ class Excerpts:
                     definitions.append((file, around[0]))
                 elif around and is_leading:
                     users[file.path, around[0]] = file
-        definitions = [(file, block) for file, block in definitions if file.role == definitions[0][0].role]
+        # A test's stand-in is left out beside the source of the same name.
+        roles = {block.name: file.role for file, block in reversed(definitions)}
+        definitions = [(file, block) for file, block in definitions if file.role == roles[block.name]]
         asked = few and 2 * len(definitions) > sum(len(file.matches) for file in leading)
         room = min(_ASKED_CHARACTERS if asked else _CODE_CHARACTERS, self._query.characters * 2 // 3)
         if asked or len(definitions) <= _FEW_DEFINITIONS:

@@ -98,3 +98,10 @@ async def test_a_search_for_definitions_takes_the_place_of_reads(grep, project):
     lay_out(project, {"a.py": function("visit_long", 200) + "".join(function(f"visit_{n}", 3) for n in "abcdefgh")})
     text = await grep("visit_(long|a|b|c|d|e|f|g|h)")
     assert "step_200 = 200" in text and text.count("step_3 = 3") == 9
+
+
+async def test_a_test_that_is_sought_beside_source_comes_whole_and_a_stand_in_does_not(grep, project):
+    tests = "func TestTotal(t *T) {\n\tcheck()\n}\n\nfunc total() {\n\tpretend()\n}\n"
+    lay_out(project, {"a.go": "func total() {\n\tadd()\n}\n", "a_test.go": tests})
+    found = await grep("func (TestTotal|total)")
+    assert "add()" in found and "check()" in found and "pretend()" not in found
