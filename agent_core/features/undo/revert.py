@@ -126,7 +126,9 @@ class Revert(Struct, frozen=True):
             kept=tuple(kept),
         )
         lines = [_done(change) for change in reversal.files]
-        reminder = str(_listed(f"The user took back {selection.what}. On disk:", lines))
+        are_back = bool(selection.records) and all(record.reverts for record in selection.records)
+        result = "the changes that it had removed are back" if are_back else "those changes are gone"
+        reminder = str(_listed(f"The user took back {selection.what}, so {result}. On disk:", lines))
         reminder += "\nWhat you know of these files is out of date, so read them again before you change them."
 
         def work(tracker: Tracker) -> None:

@@ -146,6 +146,15 @@ async def test_the_model_is_told_and_cannot_overwrite_blindly(agent, server, pro
     assert (project / "a").read_text() == "old\n"
 
 
+async def test_the_model_is_told_whether_changes_are_gone_or_back(agent, server):
+    await turn(agent, server, write("a", "a"))
+    for line in ("/undo", "/redo"):
+        await says(agent, line)
+    await agent.send("Go on.")
+    undone, redone = (each["content"] for each in server.requests[-1]["messages"] if "took back" in str(each))
+    assert "those changes are gone" in undone and "are back" in redone
+
+
 async def test_the_model_reverts_a_turn_and_the_user_undoes_that(agent, server, project):
     await turn(agent, server, write("a", "a"))
     await turn(agent, server, write("b", "b"))
