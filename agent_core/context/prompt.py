@@ -16,6 +16,8 @@ PROMPTS = Path(__file__).parent / "prompts"
 LAYERS = ("base", "personality", "mode", "approval", "runtime", "project", "skills", "context-management", "hand-off")
 _GENERATED = ("runtime", "skills")
 """The layers that have no built-in text."""
+_FOR_CHANGES = ("mode", "hand-off")
+"""The layers whose built-in text an agent that can only read goes without. It has a `base` of its own."""
 _SPELLINGS = {layer.replace("-", ""): layer for layer in LAYERS} | {"context": "context-management"}
 _LANGUAGE = regex(r"^#+.*(\blanguage\b|语言|語言)", re.IGNORECASE | re.MULTILINE)
 
@@ -36,7 +38,9 @@ def layer_of(feature: object) -> str:
     return feature.layer if isinstance(feature, InLayer) else "mode"
 
 
-def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> Iterator[Layer]:
+def layers(
+    config: Config, root: Path, sections: Iterable[tuple[str, str]], reads_only: bool = False
+) -> Iterator[Layer]:
     """The prompt's layers: each file's text, or its override, then the `sections` that name the layer."""
     sections = [("runtime", f"Project folder: {root}\nSystem: {platform.system()}"), *sections]
     overrides = _overrides(config)
@@ -44,10 +48,10 @@ def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> I
         added = _joined(text for layer, text in sections if layer == name)
         if override := overrides.get(name):
             own = override.text
-        elif name in _GENERATED or (name == "project" and not added):
+        elif name in _GENERATED or (name == "project" and not added) or (reads_only and name in _FOR_CHANGES):
             own = ""
         else:
-            own = _built_in(name)
+            own = _built_in("base-read-only" if reads_only and name == "base" else name)
         yield Layer(
             name,
             (own + ("\n\n" if added.startswith("#") else "\n") + added).strip(),
@@ -55,9 +59,11 @@ def layers(config: Config, root: Path, sections: Iterable[tuple[str, str]]) -> I
         )
 
 
-def system_prompt(config: Config, root: Path, sections: Iterable[tuple[str, str]], last: str = "") -> str:
+def system_prompt(
+    config: Config, root: Path, sections: Iterable[tuple[str, str]], last: str = "", reads_only: bool = False
+) -> str:
     """The whole prompt. `last` is for this agent only; all before it is a prefix that agents share."""
-    return _joined([*(layer.text for layer in layers(config, root, sections)), last])
+    return _joined([*(layer.text for layer in layers(config, root, sections, reads_only)), last])
 
 
 def override_problems(config: Config) -> Iterator[str]:

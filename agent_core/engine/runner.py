@@ -48,6 +48,8 @@ class Assignment(Struct, frozen=True):
     """Another folder to work in, such as a worktree."""
     model: Model | None = None
     """A model of its own, in place of its role's."""
+    reads_only: bool = False
+    """Whether its prompt leaves out how to change files."""
 
 
 F = TypeVar("F", bound=Feature)
@@ -186,7 +188,9 @@ class Runner:
     def prepare(self, assignment: Assignment) -> Run:
         tools, context = assignment.tools or self.tools, self.context(assignment.agent_id, assignment.root)
         spec = Spec(
-            system_prompt(self.config, context.workspace.root, self.sections(tools), assignment.prompt),
+            system_prompt(
+                self.config, context.workspace.root, self.sections(tools), assignment.prompt, assignment.reads_only
+            ),
             tools,
             assignment.model or (self.model.for_role(assignment.role) if assignment.role else self.model),
             assignment.limits or self.config.settings.limits,

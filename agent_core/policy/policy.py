@@ -37,6 +37,8 @@ _AT_RISK = {
     "network": marked("It sends a request over the network."),
 }
 
+_Advice = tuple[Literal["allow", "ask"], str | Message, Literal["hook", "user"]]
+
 
 class _Shared(Struct):
     """What the policies of all roots have in common, so that a change reaches each of them."""
@@ -65,7 +67,8 @@ class Policy:
         self.exports: dict[str, str] = {}
         """Variables that a start hook has set for later commands. Change it in place."""
         self._variables: dict[str, str] = {}
-        self._advice: tuple[Literal["allow", "ask"], str | Message, Literal["hook", "user"]] | None = None
+        self._advice: _Advice | None = None
+        self._approved: dict[str, _Advice] = {}
         self._guard = PathGuard(config, config.root, self._added, self.readable_folders)
 
     def reconfigure(self, config: Config) -> None:
@@ -83,12 +86,16 @@ class Policy:
         other._guard = PathGuard(self._shared.config, root, self._added, self.readable_folders)
         return other
 
-    def advised(
-        self, outcome: Literal["allow", "ask"], reason: str | Message, by: Literal["hook", "user"] = "hook"
-    ) -> "Policy":
+    def advised(self, outcome: Literal["allow", "ask"], reason: str | Message) -> "Policy":
         """The policy for one call, with advice on it. That lifts no refusal, and only the questions that a mode can."""
         other = copy(self)
-        other._advice = None if outcome == "allow" and self.confined else (outcome, reason, by)
+        other._advice = None if outcome == "allow" and self.confined else (outcome, reason, "hook")
+        return other
+
+    def approving(self, commands: Iterable[str], reason: Message) -> "Policy":
+        """The policy with command lines that the user has approved for the root. Advice on a call outranks that."""
+        other = copy(self)
+        other._approved = {} if self.confined else {line: ("allow", reason, "user") for line in commands if line}
         return other
 
     def unadvised(self) -> "Policy":
@@ -126,9 +133,10 @@ class Policy:
         if verdict.outcome == "ask" and found.secret_files:
             reasons = dict.fromkeys([verdict.reason, *found.secret_files.values()])
             verdict = replace(verdict, reason=Message.joined(" ", reasons), secret_files=tuple(found.secret_files))
-        if self._advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.needs_own_rule):
-            outcome, advice, by = self._advice
-            verdict = replace(verdict, outcome=outcome, reason=advice, by=by, rules=())
+        advice = self._advice or self._approval(action)
+        if advice and not (verdict.outcome == "deny" or found.must_ask or found.asked_by or found.needs_own_rule):
+            outcome, why, by = advice
+            verdict = replace(verdict, outcome=outcome, reason=why, by=by, rules=())
         if verdict.outcome == "deny" or not (action.outside_sandbox or (mode == "sandboxed" and action.tool == SHELL)):
             return verdict
         if not action.outside_sandbox:
@@ -140,6 +148,10 @@ class Policy:
         reason = Message.joined(" ", [verdict.reason if verdict.outcome == "ask" else "", Message(_LEAVES)])
         verdict = verdict if verdict.risk == "high" else replace(verdict, risk="medium", at_risk="")
         return replace(verdict, outcome="ask", reason=reason, rules=(), personal=True)
+
+    def _approval(self, action: Action) -> _Advice | None:
+        advice, root = self._approved.get(action.command), self._guard.root
+        return advice if advice and root / action.cwd == root and not action.outside_sandbox else None
 
     def would_run_sandboxed(self, action: Action) -> bool:
         """Whether the sandboxed mode is a step up from the present one, and would let this call run unasked."""

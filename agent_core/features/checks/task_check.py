@@ -1,13 +1,18 @@
 """A check that one task or merge must pass. It is a model's or a file's word, so it needs approval like any command."""
 
+import asyncio
 from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
+from jace.agent_core.engine.run import Hook
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.features.checks.feature import Checks
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text.language import Message, local
-from jace.agent_core.tools.base import RunContext
+from jace.agent_core.tools.base import RunContext, ToolResult
+from jace.agent_core.tools.calls import Call
 
 _NOTE_TOKENS = 500
 _OUTPUT_CHARACTERS = 12_000
@@ -26,6 +31,41 @@ class CheckFailed(ToolError):
         self.ran = ran
         """Whether the check ran. False when the gate refused it, which no worker can fix."""
         self.feedback = f"{fact}\n{output}\n\nFix the cause, not the check. Then give your whole result again."
+
+
+class OwnRun(Hook):
+    """A worker's own run of its task's check. A pass holds until it makes another call that acts, or a file changes."""
+
+    def __init__(self, command: str, runner: Runner) -> None:
+        self._command, self._runner = command, runner
+        self._files = ""
+        """The digest of the files on which the run began, or nothing if the last call that acted was another."""
+        self._output: str | None = None
+
+    @asynccontextmanager
+    async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
+        action, workspace = call.action, context.workspace
+        if action.command or action.effect != "read":
+            self._files, self._output = "", None
+            if self._command and action.command == self._command and workspace.resolve(action.cwd) == workspace.root:
+                self._files = await self._digest(context)
+        yield
+
+    async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
+        if self._files and call.action.command and result.display and result.display.exit_code == 0:
+            from jace.agent_core.features.checks.running import Output, read_log
+
+            whole = await read_log(context.blobs.path(result.display.log)) if result.display.log else result.text
+            output = await asyncio.to_thread(Output(True, whole, context.workspace.root).judged, self._command)
+            self._output = result.text if output.passed else None
+        return result
+
+    async def fresh_output(self, context: RunContext) -> str | None:
+        """The output of a pass that still holds."""
+        return self._output if self._output is not None and self._files == await self._digest(context) else None
+
+    async def _digest(self, context: RunContext) -> str:
+        return (await self._runner.feature(Checks).watcher(context).record.states.take()).digest
 
 
 async def run_check(command: str, runner: Runner, context: RunContext, seconds: float) -> str:

@@ -153,6 +153,7 @@ class Planner:
             tools=Registry([*read_only_tools(self._agents.runner.tools), submit]),
             role="planner",
             hooks=[ReadOnly(), submit],
+            reads_only=True,
         )
         ending = await self._agents.run(assignment, text, "planner")
         if not submit.tasks:

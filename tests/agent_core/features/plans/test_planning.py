@@ -31,6 +31,8 @@ async def test_the_planner_can_only_read_and_alone_has_submit_plan(make_agent, c
     assert "no tool named" in written
     assert [path.name for path in project.iterdir()] == ["a.txt"]
     assert not tool_names(cast.requests["planner"][0]) & {"write_file", "edit_file", "execute_command"}
+    planner, worker = (cast.requests[who][0]["messages"][0]["content"] for who in ("planner", "a"))
+    assert all(words in worker and words not in planner for words in ("answer_if_pass", "After a change", "ask_user"))
     assert "submit_plan" not in json.dumps([cast.requests["a"], cast.requests["main"]])
     assert (summary.status, summary.answer, summary.steps) == ("success", "Result a.", 3)
     assert [event.role for event in stored(agent, AgentStarted)] == ["planner", "worker"]

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -10,6 +11,7 @@ from support.commands import Sleepers, execute, needs_proc, until
 from support.model_server import Fail, Say, call
 from support.plans import board, held, reply, result, states, submit, task, write
 from support.runs import results, said, stored
+from support.tool_calls import lay_out
 
 NO_REPLAN = {"plans.replans": 0}
 
@@ -224,3 +226,71 @@ async def test_the_scripts_of_parallel_workers_do_not_overwrite_each_others_work
         cast.script(name, Say(calls=[call("execute_command", command=f"sh add.sh {name}")]))
     assert (await (await make_agent(answers="yes")).send("Go.", "plan")).status == "success"
     assert sorted((project / "list").read_text().split()) == ["a", "b", "c"]
+
+
+COUNTED = "sh count.sh"
+
+
+def run(command, **more):
+    return call("execute_command", command=command, **more)
+
+
+@pytest.fixture
+def runs(project, tmp_path):
+    """How often the check `COUNTED` has run."""
+    tally = tmp_path / "tally"
+    tally.touch()
+    (project / "count.sh").write_text(f"echo run >> '{tally}'\n")
+    return lambda: len(tally.read_text().split())
+
+
+async def test_a_worker_runs_a_shown_check_unasked_but_only_as_shown_and_while_the_plan_lasts(
+    make_agent, cast, project, runs
+):
+    (project / "sub").mkdir()
+    cast.script("planner", submit(task("a", check=COUNTED)))
+    edit = call("write_file", path="a.txt", content="a")
+    others = [Say(calls=[each]) for each in (run(f"{COUNTED} more"), run(COUNTED, cwd="sub"))]
+    cast.script("a", *others, Say(calls=[edit, run(COUNTED)]))
+    cast.script("main", Say(calls=[run(COUNTED)]))
+    agent = await make_agent(NO_REPLAN, answers="ask")
+    events, turn = agent.events(), asyncio.create_task(agent.send("Go.", "plan"))
+    await reply(agent, events, "yes")
+    assert (await reply(agent, events, "skip")).arguments["command"] == f"{COUNTED} more"
+    assert (await reply(agent, events, "skip")).arguments["cwd"] == "sub"
+    asked = await reply(agent, events, "yes")
+    assert (asked.tool, asked.following) == ("write_file", ())
+    assert ((await turn).status, runs()) == ("success", 1)
+
+    _, asked = await asyncio.gather(agent.send("Again."), reply(agent, events, "skip"))
+    assert asked.arguments["command"] == COUNTED
+
+
+@pytest.mark.parametrize("kind", ["rule", "hook"])
+async def test_rules_and_hooks_hold_for_a_workers_run_of_a_shown_check(make_agent, cast, home, runs, kind):
+    ask = json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}})
+    hook = {"matcher": "execute_command", "hooks": [{"type": "command", "command": f"echo '{ask}'"}]}
+    lay_out(home, {".jace/hooks.json": json.dumps({"hooks": {"PreToolUse": [hook]}})} if kind == "hook" else {})
+    flags = {"permissions.deny": ["execute_command(sh *)"]} if kind == "rule" else {}
+    cast.script("planner", submit(task("a", check=COUNTED)))
+    cast.script("a", Say(calls=[run(COUNTED)]))
+    agent = await make_agent(NO_REPLAN | flags, answers="ask")
+    events, turn = agent.events(), asyncio.create_task(agent.send("Go.", "plan"))
+    await reply(agent, events, "yes")
+    for _ in range(2 if kind == "hook" else 0):
+        await reply(agent, events, "skip")
+    assert ((await turn).status, runs()) == ("failed", 0)
+
+
+@pytest.mark.parametrize("since", ["a command", "another's edit", "it failed"])
+async def test_a_check_runs_again_unless_the_workers_pass_still_holds(make_agent, cast, project, runs, since):
+    def edit(request):
+        (project / "a.txt").write_text("a")
+        return "Done."
+
+    check = f"{COUNTED} && false" if since == "it failed" else COUNTED
+    then = {"a command": Say(calls=[run("true")]), "another's edit": edit, "it failed": "Done."}[since]
+    cast.script("planner", submit(task("a", check=check)))
+    cast.script("a", Say(calls=[run(check)]), then)
+    await (await make_agent(NO_REPLAN | {"plans.check_fixes": 0}, answers="yes")).send("Go.", "plan")
+    assert runs() == 2

@@ -56,7 +56,7 @@ async def test_a_workers_own_run_counts_as_its_tasks_check(make_agent, cast):
     agent = await make_agent(NAMED, answers="yes")
     assert ((await agent.send("Go.", "team")).status, run_by_jace(agent)) == ("success", [])
     assert "7 != 12" in cast.requests["a"][2]["messages"][-1]["content"]
-    assert "2 passed" in said(cast.requests["review a"][0])
+    assert "Ran 2 tests" in said(cast.requests["review a"][0])
 
 
 async def test_a_plan_that_changes_nothing_runs_a_required_check_once(make_agent, cast):
