@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -82,13 +83,19 @@ def restored(file: Path) -> Iterator[None]:
         file.write_bytes(data)
 
 
+def after_some_thought(_: object) -> str:
+    """A turn does not wait for the graph, which works while the model does."""
+    time.sleep(2)
+    return "Done."
+
+
 def turn(root: Path, home: Path, path: str, text: str, settings: str) -> Turn:
     """A turn that writes one file. The model looks at an outline first, so the graph is warm."""
     (home / "config.toml").write_text(settings)
     (home / "new").write_bytes(text.encode())
     steps = [call("code_outline", path=path, tokens=50_000), call("execute_command", command=f"cp {home}/new {path}")]
     with ModelServer() as server, restored(root / path):
-        server.script(*(Say(calls=[step]) for step in steps), "Done.", "I cannot fix it.")
+        server.script(*(Say(calls=[step]) for step in steps), after_some_thought, "I cannot fix it.")
         environ = {"JACE_BASE_URL": server.url, "JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000"}
         command = [str(Path(sys.executable).with_name("jace")), "-p", "Change it", "--yes", "--output", "jsonl"]
         environ = {**os.environ, **environ, "JACE_HOME": str(home)}

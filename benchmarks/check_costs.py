@@ -1,8 +1,9 @@
 """What Jace's bookkeeping for checks adds to a turn that edits a source file and a test. Linux only.
 
-The same turn is made with checks and without, by turns, and the difference is given: in the time until the turn ends,
-and in CPU until its last snapshot has been taken. Undo's snapshots count. The graph's reading of
-the changes, which goes on while the model works, does not. The checks are a linter and a test runner that do nothing.
+The same turns are made with checks and without, and the difference is given: in the time until the turn ends, less the
+model's, and in CPU until its last snapshot has been taken. Each session has a new process and an empty home, so its
+first turn finds no graph and no snapshot. The graph's own CPU, which no turn waits for when it is behind, is left out.
+The checks are a linter and a test runner that do nothing, and the suite is taken for a long one.
 The two files are changed and put back.
 """
 
@@ -13,21 +14,23 @@ import resource
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-
-import psutil
+from typing import NamedTuple
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from jace.agent_core.agent import Agent
-from jace.agent_core.features.checks import affected, consent
+from jace.agent_core.events import ToolFinished, TurnEnded
+from jace.agent_core.events.checks import CALLER
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.model_server import ModelServer, Say, call
 
-TURNS = 11
+SESSIONS, TURNS = 3, 4
 SUMMARIES = {"ruff": "All checks passed!", "pytest": "1 passed in 0.01s", "jest": "Tests: 1 passed, 1 total"}
 
 
@@ -36,34 +39,35 @@ def programs_used() -> float:
     return children.ru_utime + children.ru_stime
 
 
-def graph_used() -> float:
-    graphs = [each for each in psutil.Process().children() if "code_index.worker" in " ".join(each.cmdline())]
-    return sum(int(Path(f"/proc/{each.pid}/schedstat").read_text().split()[0]) for each in graphs) / 1e9
+class Cost(NamedTuple):
+    """A turn's seconds."""
+
+    waited: float
+    commands: float
+    """Of `waited`, those from the start of each check's process to its result."""
+    own_cpu: float
+    programs_cpu: float
 
 
-async def turn(agent: Agent, server: ModelServer, root: Path, files: list[str]) -> tuple[float, float, float]:
-    """The seconds that a turn takes besides the model's, and the CPU of Jace and of its programs."""
+async def turn(agent: Agent, server: ModelServer, root: Path, files: list[str], thinking: float) -> Cost:
     line = f"x = {time.time_ns()}\n" if files[0].endswith(".py") else f"void {time.time_ns()};\n"
     edits = [
         call("edit_file", path=path, old_string=(old := first_line(root / path)), new_string=old + line)
         for path in files
     ]
-    marks: list[tuple[float, float]] = []
 
-    def think(_: object) -> str:
-        began = time.monotonic()
-        time.sleep(3)
-        marks.append((time.monotonic() - began, graph_used()))
-        return "Done."
+    def slowly(reply: Say | str) -> object:
+        return lambda _: time.sleep(thinking) or reply
 
-    server.script(Say(calls=edits), think)
+    server.script(slowly(Say(calls=edits)), slowly("Done."))
     began, own, programs = time.monotonic(), time.process_time(), programs_used()
-    summary = await agent.send("Change it")
-    took = time.monotonic() - began - marks[0][0]
+    events = [event async for event in agent.stream("Change it")]
+    waited = time.monotonic() - began - 2 * thinking
+    [summary] = [event.summary for event in events if isinstance(event, TurnEnded)]
     assert summary.status == "success" and all(check.status == "passed" for check in summary.checks), summary
-    graph = graph_used() - marks[0][1]
+    ran = sum(each.seconds for each in events if isinstance(each, ToolFinished) and each.call_id.startswith(CALLER))
     await agent.feature(Undo).settled(agent.context())
-    return took, time.process_time() - own + graph, programs_used() - programs
+    return Cost(waited, ran, time.process_time() - own, programs_used() - programs)
 
 
 def first_line(file: Path) -> str:
@@ -74,31 +78,50 @@ def first_line(file: Path) -> str:
     return next(line for line in lines if text.count(line) == 1 and line.rstrip()[-1] not in "({")
 
 
-async def measure(root: Path, files: list[str], home: Path, server: ModelServer) -> None:
+async def turns(root: Path, files: list[str], thinking: float, checked: bool, home: Path) -> list[Cost]:
     for program, summary in SUMMARIES.items():
         (home / program).write_text(f"#!/bin/sh\necho '{summary}'\n")
         (home / program).chmod(0o755)
-    environ = {"PATH": f"{home}:{os.environ['PATH']}", "HOME": str(home), "JACE_BASE_URL": server.url}
-    environ |= {"JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000", "JACE_LANGUAGE_SERVERS__ENABLED": "false"}
     checks = ["ruff check .", "pytest" if files[0].endswith(".py") else "jest"]
-    agents = [
-        Agent(load(Origin(root, environ, flags)), answers="yes")
-        for flags in ({"checks.commands": checks}, {"checks.enabled": False})
-    ]
-    added = []
-    async with agents[0], agents[1]:
-        for _ in range(TURNS + 1):
-            one, other = [await turn(agent, server, root, files) for agent in agents]
-            added.append([(more - less) * 1000 for more, less in zip(one, other, strict=True)])
-    # The named checks spare the turn this search, which it would make twice.
+    flags = {"checks.commands": checks} if checked else {"checks.enabled": False}
+    flags |= {"language_servers.enabled": False}
+    with ModelServer() as server:
+        environ = {"PATH": f"{home}:{os.environ['PATH']}", "HOME": str(home), "JACE_BASE_URL": server.url}
+        environ |= {"JACE_MODEL": "scripted", "JACE_CONTEXT_WINDOW": "200000"}
+        async with Agent(load(Origin(root, environ, flags)), answers="yes") as agent:
+            first = await turn(agent, server, root, files, thinking)
+            # Imported only now, since the first turn must pay for that.
+            from jace.agent_core.features.checks import affected, consent
+
+            affected._SHORT_SECONDS = 0
+            costs = [first, *[await turn(agent, server, root, files, thinking) for _ in range(TURNS - 1)]]
+    # The named checks spare a turn this search, which it would wait for twice.
     began = time.process_time()
     consent.find_checks(root, lambda _: True, environ)
-    finding = 2000 * (time.process_time() - began)
-    waited, own, programs = map(median, zip(*added[1:], strict=True))
-    print(
-        f"{root.name}: a turn takes {waited + finding:.0f} ms longer, the first {added[0][0] + finding:.0f} ms. "
-        f"CPU: {own + finding:.0f} ms in Jace and the graph, {programs:.0f} ms in git and in starting the checks."
-    )
+    finding = 2 * (time.process_time() - began) if checked else 0
+    return [cost._replace(waited=cost.waited + finding, own_cpu=cost.own_cpu + finding) for cost in costs]
+
+
+def session(root: Path, files: list[str], thinking: float, checked: bool) -> list[Cost]:
+    with tempfile.TemporaryDirectory() as home:
+        return asyncio.run(turns(root, files, thinking, checked, Path(home)))
+
+
+def measure(root: Path, files: list[str], thinking: float) -> None:
+    first: dict[bool, list[Cost]] = {True: [], False: []}
+    later: dict[bool, list[Cost]] = {True: [], False: []}
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for checked in [True, False] * SESSIONS:
+            costs = pool.submit(session, root, files, thinking, checked).result()
+            first[checked] += costs[:1]
+            later[checked] += costs[1:]
+    for name, found in {"the first turn": first, "a later turn": later}.items():
+        more, less = (map(median, zip(*found[checked], strict=True)) for checked in (True, False))
+        added = Cost(*(1000 * (one - other) for one, other in zip(more, less, strict=True)))
+        print(
+            f"{root.name}: {name} takes {added.waited:.0f} ms longer, {added.commands:.0f} of them in the checks' "
+            f"commands. CPU: {added.own_cpu:.0f} ms in Jace, {added.programs_cpu:.0f} ms in git and those commands."
+        )
 
 
 def main() -> None:
@@ -106,13 +129,12 @@ def main() -> None:
     parser.add_argument("repository", type=Path)
     parser.add_argument("source", help="a Python or JavaScript file, relative to the repository")
     parser.add_argument("test")
+    parser.add_argument("--thinking", type=float, default=2, help="the seconds that each of the model's replies takes")
     arguments = parser.parse_args()
-    affected._SHORT_SECONDS, affected._WAIT_SECONDS = 0, 600
     root, files = arguments.repository.resolve(), [arguments.source, arguments.test]
     kept = {root / path: (root / path).read_bytes() for path in files}
     try:
-        with tempfile.TemporaryDirectory() as home, ModelServer() as server:
-            asyncio.run(measure(root, files, Path(home), server))
+        measure(root, files, arguments.thinking)
     finally:
         for file, data in kept.items():
             file.write_bytes(data)

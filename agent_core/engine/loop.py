@@ -79,9 +79,9 @@ async def _steps(run: Run) -> None:
             wrote = wrote or any(attempt.writes for attempt in attempts)
             answered = any(hook.has_answered(run) for hook in answering)
             if not answered and wrote and (answer := _answer_with(attempts, run)):
-                run.answer, answered = answer, True
-                emit(TextDelta(text=answer))
-                emit(AssistantMessage(reply=Reply(text=answer), composed=True))
+                run.answer, answered = str(answer), True
+                emit(TextDelta(text=answer.local))
+                emit(AssistantMessage(reply=Reply(text=run.answer), composed=True, local_text=answer.translation))
             if not answered:
                 progress.check(attempts)
                 continue
@@ -106,14 +106,14 @@ async def _steps(run: Run) -> None:
                 return
 
 
-def _answer_with(attempts: list[Attempt], run: Run) -> str:
+def _answer_with(attempts: list[Attempt], run: Run) -> Message | None:
     """The answer that came with a reply's last check, unless a result holds news for the model. It saves a request."""
     if not ((result := attempts[-1].result) and result.answer):
-        return ""
+        return None
     news = not all(attempt.as_expected and _tells_nothing(attempt) for attempt in attempts)
     if news or run.history.messages[-1].role != "tool":
         run.context.emit(Reminder(topic="continue", text=_NOT_SENT))
-        return ""
+        return None
     return result.answer
 
 

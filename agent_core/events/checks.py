@@ -105,23 +105,27 @@ class CheckBoard:
     def __init__(self) -> None:
         self.rows: dict[str, CheckRow] = {}
         self.weakened: tuple[str, ...] = ()
+        self.is_whole = False
+        """Whether the rows are known to be all the checks. Until a report, they are only those that have run."""
 
     def apply(self, event: Event) -> bool:
         """Apply an event, and return whether it may have changed anything."""
         match event:
             case SessionStarted():
-                self.rows, self.weakened = {}, ()
+                self.rows, self.weakened, self.is_whole = {}, (), False
             case CheckRan(in_project=True):
                 status: CheckStatus = event.status if event.files else "stale"
                 note = (event.local_counts or event.counts) if event.files else ""
                 self.rows[event.command] = CheckRow(command=event.command, name=event.name, status=status, note=note)
             case ChecksReported():
                 self.rows, self.weakened = {row.command: row for row in event.rows}, event.weakened
+                self.is_whole = True
             case (
                 ChecksWentStale()
                 | FilesChanged(cause="undo" | "redo" | "restore" | "review")
                 | ToolFinished(agent_id=ev.MAIN, effect="write", status="ok")
             ):
+                self.is_whole = False
                 for command, row in self.rows.items():
                     if row.status != "not_run":
                         self.rows[command] = CheckRow(command=command, name=row.name, status="stale")

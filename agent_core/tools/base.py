@@ -94,7 +94,7 @@ class ToolResult(Struct, frozen=True):
     """Whether it succeeded but may have done more than the model meant, so the model must read it."""
     passed: bool = False
     """Whether it is a command that succeeded, with nothing in its output that the model must read."""
-    answer: str = ""
+    answer: Message | None = None
     """The final answer that the model gave in advance, for the case that this check passes."""
     seen: dict[Path, str] = field(default_factory=dict)
     """Files whose content the model now knows, with their digests. Logged, so it holds after a resume."""

@@ -26,8 +26,9 @@ _NEAREST = 3
 _PLAINLY, _FAINTLY = 0.5, 0.01
 """How near a test is, against the nearest, to be plainly affected, and to be chosen at all."""
 _MOST_CHANGES, _MOST_FILES = 100, 40
-_WAIT_SECONDS = 3.0
-"""How long a turn waits for the code graph. It goes on being built for the next one."""
+_WAIT_SECONDS, _COLD_SECONDS = 3.0, 0.0
+"""How long a turn waits for a code graph that is up to date, and for one that is not. That goes on being built."""
+_Near = dict[str, tuple[float, int]]
 
 
 class Part(Struct, frozen=True):
@@ -38,65 +39,100 @@ class Part(Struct, frozen=True):
     """The command for those of them that were there before the turn."""
 
 
-async def prepare(checks: Sequence[Check], record: Record, runner: Runner, context: RunContext) -> None:
-    """Begin to build the code graph, if it will be needed when the model stops."""
-    for check in checks:
-        if record.before and await _suite(check, record.before, record, runner, context):
-            await _near_tests(runner, context, {}, [], 0)
-            return
+class _Ranking(Struct, frozen=True):
+    """A question to the code graph, of which tests are near the changes."""
+
+    digest: str
+    narrowing: Narrowing
+    changed: set[str]
+    near: asyncio.Task[_Near]
 
 
-async def affected(check: Check, now: FileState, record: Record, runner: Runner, context: RunContext) -> Part | None:
-    """The part of a check that is worth running first, if there is one."""
-    before = record.before
-    if not before or not (suite := await _suite(check, now, record, runner, context)):
-        return None
-    narrowing, tests = suite
-    if not 0 < len(changed := now.changed_since(before)) <= _MOST_CHANGES:
-        return None
-    try:
-        await record.states.fetch(before, changed)
-        contents = await asyncio.gather(*(record.states.content(before, path) for path in changed))
-    except ToolError:
-        return None
-    old = {path: data or b"" for path, data in zip(changed, contents, strict=True)}
-    near = await _near_tests(runner, context, old, tests, _WAIT_SECONDS)
-    chosen = _chosen(near, set(changed), narrowing.unit, check.command in record.too_slow)
-    if not (command := narrowing.command(chosen)):
-        return None
-    # The narrowed command may be spelled otherwise than the check, and must not slip past a rule against that.
-    verdict = await asyncio.to_thread(context.policy.judge, Action("execute_command", "shell", command=check.command))
-    if verdict.outcome == "deny":
-        return None
-    return Part(Check(command), narrowing.command(path for path in chosen if path in before.versions))
+class AffectedTests:
+    """Chooses the affected tests of one turn. The graph is asked early, so that it works while the model does."""
 
+    def __init__(self, record: Record, runner: Runner) -> None:
+        self._record, self._runner = record, runner
+        self._rankings: dict[str, _Ranking] = {}
+        self._asking = asyncio.Lock()
+        self._is_asked = self._has_answered = False
 
-async def _suite(
-    check: Check, state: FileState, record: Record, runner: Runner, context: RunContext
-) -> tuple[Narrowing, list[str]] | None:
-    """How to narrow a check, and its test files, if it is long enough for that."""
-    seconds = record.too_slow.get(check.command) or record.seconds(check.command)
-    # A worktree has no graph yet, and a list of the only calls allowed does not hold the narrowed one.
-    if check.kind != "test" or context.workspace is not runner.workspace() or context.policy.confined:
-        return None
-    if seconds is not None and seconds < _SHORT_SECONDS and check.command not in record.too_slow:
-        return None
+    async def prepare(self, suites: Sequence[Check], now: FileState, context: RunContext) -> None:
+        """Have the graph work out what it will be asked if the model stops now."""
+        for check in suites:
+            await self._ranking(check, now, context)
+            if not self._is_asked and await self._suite(check, now, context):
+                self._ask({}, [], context)
 
-    def find() -> tuple[Narrowing, list[str]] | None:
-        project = ProjectScripts(context.workspace.root, lambda path: context.policy.may_read(str(path)))
-        narrowing = Narrowing.of(check.command, project)
-        tests = list(filter(narrowing.runs, state.versions)) if narrowing else []
-        return (narrowing, tests) if narrowing and len(tests) >= (_FEW_FILES if seconds is None else 2) else None
+    async def of(self, check: Check, now: FileState, context: RunContext) -> Part | None:
+        """The part of a check that is worth running first, if there is one."""
+        before, is_all = self._record.before, check.command in self._record.too_slow
+        if not (before and (ranking := await self._ranking(check, now, context))):
+            return None
+        await asyncio.wait([ranking.near], timeout=_WAIT_SECONDS if self._has_answered or is_all else _COLD_SECONDS)
+        if not ranking.near.done() or ranking.near.cancelled():
+            return None
+        narrowing = ranking.narrowing
+        chosen = _chosen(ranking.near.result(), ranking.changed, narrowing.unit, is_all)
+        if not (command := narrowing.command(chosen)):
+            return None
+        # The narrowed command may be spelled otherwise than the check, and must not slip past a rule against that.
+        action = Action("execute_command", "shell", command=check.command)
+        if (await asyncio.to_thread(context.policy.judge, action)).outcome == "deny":
+            return None
+        return Part(Check(command), narrowing.command(path for path in chosen if path in before.versions))
 
-    return await asyncio.to_thread(find)
+    async def _ranking(self, check: Check, now: FileState, context: RunContext) -> _Ranking | None:
+        before, states = self._record.before, self._record.states
+        if not (before and self.is_long(check, context)):
+            return None
+        async with self._asking:
+            if (known := self._rankings.get(check.command)) and known.digest == now.digest:
+                return known
+            if not 0 < len(changed := now.changed_since(before)) <= _MOST_CHANGES:
+                return None
+            if not (suite := await self._suite(check, now, context)):
+                return None
+            try:
+                await states.fetch(before, changed)
+                contents = await asyncio.gather(*(states.content(before, path) for path in changed))
+            except ToolError:
+                return None
+            old = {path: data or b"" for path, data in zip(changed, contents, strict=True)}
+            ranking = _Ranking(now.digest, suite[0], set(changed), self._ask(old, suite[1], context))
+            self._rankings[check.command] = ranking
+            return ranking
 
+    def is_long(self, check: Check, context: RunContext) -> bool:
+        """Whether a check is a suite that may be narrowed, and is not known to be quick."""
+        # A worktree has no graph yet, and a list of the only calls allowed does not hold the narrowed one.
+        if check.kind != "test" or context.workspace is not self._runner.workspace() or context.policy.confined:
+            return False
+        seconds = self._record.seconds(check.command)
+        return seconds is None or seconds >= _SHORT_SECONDS or check.command in self._record.too_slow
 
-async def _near_tests(
-    runner: Runner, context: RunContext, old: Mapping[str, bytes], tests: list[str], seconds: float
-) -> dict[str, tuple[float, int]]:
-    from jace.agent_core.features.code_index.sources import Project
+    async def _suite(self, check: Check, state: FileState, context: RunContext) -> tuple[Narrowing, list[str]] | None:
+        """How to narrow a check, and its test files, if it has enough of them."""
+        is_timed = check.command in self._record.too_slow or self._record.has_run(check.command)
 
-    return await runner.feature(CodeGraph).client.near_tests(Project.of(context), old, tests, seconds)
+        def find() -> tuple[Narrowing, list[str]] | None:
+            project = ProjectScripts(context.workspace.root, lambda path: context.policy.may_read(str(path)))
+            narrowing = Narrowing.of(check.command, project)
+            tests = list(filter(narrowing.runs, state.versions)) if narrowing else []
+            return (narrowing, tests) if narrowing and len(tests) >= (2 if is_timed else _FEW_FILES) else None
+
+        return await asyncio.to_thread(find)
+
+    def _ask(self, old: Mapping[str, bytes], tests: list[str], context: RunContext) -> asyncio.Task[_Near]:
+        from jace.agent_core.features.code_index.sources import Project
+
+        def answered(_: object) -> None:
+            self._has_answered = True
+
+        self._is_asked = True
+        task = self._runner.feature(CodeGraph).client.near_tests(Project.of(context), old, tests)
+        task.add_done_callback(answered)
+        return task
 
 
 def _chosen(

@@ -9,11 +9,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from threading import Event
 
-from msgspec.structs import replace
-
-from jace.agent_core import events as ev
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.features.checks.file_state import LINK, PROGRAM, FileState, FileStates
+from jace.agent_core.features.checks.running import labelled
 from jace.agent_core.text.language import marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.dependencies import copy_ignored, lend_dependencies
@@ -35,17 +33,10 @@ async def as_it_was(
             await asyncio.to_thread(_fill, copy, project, before, old, stop)
         environ = {**environment(context.config), **context.workspace.variables}
         runner.workspace(copy).variables = await asyncio.to_thread(lend_dependencies, project, copy, environ)
-        there = runner.context(context.agent_id, copy)
-        yield replace(there, emit=lambda event: there.emit(_as_background(event)))
+        yield labelled(runner.context(context.agent_id, copy), marked("Before this turn:"), folded=True)
     finally:
         await runner.leave(copy)
         await asyncio.to_thread(remove_folder, top)
-
-
-def _as_background(event: ev.Event) -> ev.Event:
-    if not isinstance(event, ev.ToolStarted | ev.ToolFinished):
-        return event
-    return replace(event, display=replace(event.display, verb=marked("Before this turn:"), folded=True))
 
 
 def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes | None], stop: Event) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import Notice
@@ -15,6 +16,9 @@ from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, find_checks, named_check
 from jace.agent_core.workspace.shell import environment
+
+if TYPE_CHECKING:
+    from jace.agent_core.features.checks.record import Record
 
 _TITLE = marked("Let Jace run this project's checks?")
 _EXPLAINED = marked(
@@ -47,7 +51,9 @@ async def may_run_unasked(checks: Sequence[Check], context: RunContext) -> bool:
     return bool(await answer_to(checks_consent(checks, config), config))
 
 
-async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool = False) -> str | Message:
+async def refusal(
+    checks: Sequence[Check], context: RunContext, ask_again: bool = False, record: "Record | None" = None
+) -> str | Message:
     """Why these checks may not run, or nothing if they may. Outside the sandboxed mode the user is asked once."""
     if named_checks(context):
         return ""
@@ -59,7 +65,8 @@ async def refusal(checks: Sequence[Check], context: RunContext, ask_again: bool 
             return ""
         if context.asker.answers == "no":
             return Message("allow it with --check or --yes")
-        question = Confirm(topic="checks", title=consent.title, text=f"{listed(checks)}\n\n{tr(_EXPLAINED)}")
+        shown = await _listed_by_need(checks, record) if record else listed(checks)
+        question = Confirm(topic="checks", title=consent.title, text=f"{shown}\n\n{tr(_EXPLAINED)}")
         if await ask(question, [consent], context):
             return ""
     return Message("/verify allows it")
@@ -74,6 +81,19 @@ def listed(checks: Sequence[Check]) -> str:
     return "\n".join(
         f"  {revealed(check.command)}" + (f"  ({check.script})" if check.script else "") for check in checks
     )
+
+
+async def _listed_by_need(checks: Sequence[Check], record: "Record") -> str:
+    """The checks, with those that have just passed set apart."""
+    now = await record.states.take()
+    passed = [check for check in checks if (result := record.at(check.command, now)) and result.ran.passed]
+    if not passed:
+        return listed(checks)
+    groups = {
+        tr("To run now:"): [check for check in checks if check not in passed],
+        tr("Already passed, so only after later changes:"): passed,
+    }
+    return "\n".join(f"{heading}\n{listed(group)}" for heading, group in groups.items() if group)
 
 
 async def answer_to(consent: Consent, config: Config) -> bool | None:

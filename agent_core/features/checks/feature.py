@@ -1,9 +1,10 @@
 """Joins the checks to an agent: notes the files before a turn changes them, records runs, and ends the turn."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,12 @@ from msgspec.structs import replace
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.engine.runner import Runner
-from jace.agent_core.events import Event, SessionStarted, ToolFinished, TurnStarted
+from jace.agent_core.errors import JaceError
+from jace.agent_core.events import MAIN, Event, SessionStarted, ToolFinished, TurnStarted
+from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, CheckRow, ChecksReported, ChecksWentStale
 from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.policy.action import Action
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -28,6 +32,8 @@ if TYPE_CHECKING:
 
 _LOOK_SECONDS, _LOOK_SHARE = 2.0, 0.01
 """How often the files are compared with a result, and the most of the time that this may take."""
+_WARM_AFTER_SECONDS = 0.5
+"""How long the model has been at its first reply when the checks get ready."""
 
 
 class Checks(Feature):
@@ -43,11 +49,14 @@ class Checks(Feature):
         self._mode = ""
         self._reported = False
         self._looking, self._warming = TaskSet(), TaskSet()
+        self._warm_later: asyncio.TimerHandle | None = None
 
     async def start(self, context: RunContext) -> None:
         self.keep_true()
 
     async def stop(self) -> None:
+        if self._warm_later:
+            self._warm_later.cancel()
         await self._looking.stop()
         await self._warming.stop()
         for watcher in self._watchers.values():
@@ -71,6 +80,8 @@ class Checks(Feature):
                 self._stored[event.command] = event
             case ChecksReported():
                 self._reported = True
+            case FilesChanged(cause="undo" | "redo" | "restore") if self._watchers and self._board.rows:
+                self._warming.start(self._recall_passes())
 
     @property
     def rows(self) -> list[CheckRow]:
@@ -84,10 +95,35 @@ class Checks(Feature):
             self._watchers[root] = Watcher(self._runner, context, self._stored.values() if in_project else None)
         return self._watchers[root]
 
+    async def before_request(self, run: Run) -> None:
+        context = run.context
+        if not (run.steps or self._warm_later) and context.agent_id == MAIN and context.policy.mode != "read-only":
+            self._warm_later = asyncio.get_running_loop().call_later(
+                _WARM_AFTER_SECONDS, lambda: self._warming.start(self._warm(context))
+            )
+
+    async def _warm(self, context: RunContext) -> None:
+        """Load the code, list the files and start the graph, all of which a turn's first change would wait for."""
+        from jace.agent_core.features.checks.consent import checks_of
+
+        with suppress(JaceError, OSError):
+            if checks := await checks_of(context):
+                for module in ("watcher", "finish"):
+                    await asyncio.to_thread(importlib.import_module, f"{__package__}.{module}")
+                await (watcher := self.watcher(context)).record.states.take()
+                await watcher.prepare(checks, context)
+                # The first command that is judged loads the shell's parser.
+                await asyncio.to_thread(
+                    context.policy.judge, Action("execute_command", "shell", command=checks[0].command)
+                )
+
     @asynccontextmanager
     async def around_tool(self, call: Call, context: RunContext) -> AsyncIterator[None]:
         if (call.action.command or call.action.effect != "read") and not call.id.startswith(f"{CALLER}_"):
-            await self.watcher(context).before_call(call, context)
+            await (watcher := self.watcher(context)).before_call(call, context)
+            if call.action.command:  # It may take long, and may end the turn.
+                self._prepare(watcher, context)
+            watcher.is_unprepared = True
         yield
 
     def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
@@ -98,9 +134,13 @@ class Checks(Feature):
         if watcher := self._watchers.get(run.context.workspace.root):
             await watcher.collect(run.context)
             if watcher.is_unseen and run.context.workspace is self._runner.workspace():
-                await self._notice_changes(run.context)
-            if watcher.record.states.will_watch:
-                self._warming.start(watcher.record.states.take())  # While the model writes its next reply.
+                self._warming.start(self._notice_changes(run.context))
+            self._prepare(watcher, run.context)  # While the model writes its next reply.
+
+    def _prepare(self, watcher: "Watcher", context: RunContext) -> None:
+        if watcher.is_unprepared:
+            watcher.is_unprepared = False
+            self._warming.start(watcher.prepare(watcher.began_with, context))
 
     async def conclude(self, ending: Ending, steering: Hook) -> Ending:
         context = self._runner.context()
@@ -140,12 +180,14 @@ class Checks(Feature):
         if context.policy.mode == "sandboxed":
             context = replace(context, confined=True)
         found = await checks_of(context) if checks is None else checks
-        return Verification(
-            found, watcher.began_with if checks is None else None, watcher.record, self._runner, context
-        )
+        began_with = watcher.began_with if checks is None else None
+        return Verification(found, began_with, watcher.record, watcher.affected, self._runner, context)
 
     async def after_turn(self, context: RunContext) -> None:
         """A turn that was cut short runs nothing, but still says how the checks stand."""
+        if self._warm_later:
+            self._warm_later.cancel()
+        self._warm_later = None
         self.keep_true()
         if self._reported:
             return
@@ -169,6 +211,17 @@ class Checks(Feature):
         # A check that has ended meanwhile may have run on newer files.
         if self._fresh and not await self.watcher(context).any_holds(self._fresh) and rows == self._board.rows:
             context.emit(ChecksWentStale())
+
+    async def _recall_passes(self) -> None:
+        """Files that are put back may be the very ones on which a check has passed."""
+        context = self._runner.context()
+        record = self.watcher(context).record
+        now = await record.states.take()
+        for row in self.rows:
+            result = record.at(row.command, now)
+            if row.status == "stale" and result and result.ran.in_project and result.ran.status == "passed":
+                context.emit(result.ran)
+        self.keep_true()
 
     async def _look_for_changes(self) -> None:
         took = 0.0

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.engine.runner import Runner
+from jace.agent_core.events import Event, ToolFinished, ToolStarted
 from jace.agent_core.events.checks import CALLER
 from jace.agent_core.features.checks.extent import Extent, extent
 from jace.agent_core.features.jobs.feature import Jobs
@@ -97,6 +98,17 @@ def _key(text: str) -> str:
 
 async def read_log(log: Path) -> str:
     return await asyncio.to_thread(lambda: sample(log, 0, log.stat().st_size) if log.is_file() else "")
+
+
+def labelled(context: RunContext, verb: str, folded: bool = False) -> RunContext:
+    """A context whose calls are shown under this verb, which tells them from the model's."""
+
+    def shown(event: Event) -> Event:
+        if not isinstance(event, ToolStarted | ToolFinished):
+            return event
+        return replace(event, display=replace(event.display, verb=verb, folded=folded))
+
+    return replace(context, emit=lambda event: context.emit(shown(event)))
 
 
 async def run_command(command: str, runner: Runner, context: RunContext, seconds: float) -> Output:

@@ -10,18 +10,18 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import Notice
 from jace.agent_core.events.checks import ChecksReported
-from jace.agent_core.features.checks.affected import affected
+from jace.agent_core.features.checks.affected import AffectedTests
 from jace.agent_core.features.checks.baseline import as_it_was
 from jace.agent_core.features.checks.comparison import adds_an_exit, has_lost_tests, new_failures
 from jace.agent_core.features.checks.consent import checks_of, may_run_unasked, refusal
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.findings import Findings
 from jace.agent_core.features.checks.record import Record, Result, described
-from jace.agent_core.features.checks.running import Output, run_command
+from jace.agent_core.features.checks.running import Output, labelled, run_command
 from jace.agent_core.features.checks.weakening import weakened
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.policy.asking import Asker
-from jace.agent_core.text.language import language, speaking, tr
+from jace.agent_core.text.language import language, marked, speaking, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, named_check
 from jace.agent_core.workspace.project_scripts import ProjectScripts
@@ -29,6 +29,7 @@ from jace.agent_core.workspace.runners import going_on
 
 _ROUNDS = 3
 """How often the checks run if the files change meanwhile, as when one of them formats the code."""
+_CHECK = marked("Check")
 
 
 class Verification:
@@ -39,14 +40,17 @@ class Verification:
         checks: Sequence[Check],
         began_with: Sequence[Check] | None,
         record: Record,
+        affected: AffectedTests,
         runner: Runner,
         context: RunContext,
     ) -> None:
         """`began_with` are the folder's checks before the turn, or `None` if `checks` hold whatever it has."""
         self.findings = Findings(checks, began_with, record, context)
-        self.record, self._runner, self._context = record, runner, context
+        self.record, self._affected, self._runner, self._context = record, affected, runner, context
         self._weakened_at = ""
         """The digest of the state whose weakened tests are known."""
+        self._left: FileState | None = None
+        """The files as `run` has left them, unless it has more to do."""
 
     @property
     def is_empty(self) -> bool:
@@ -65,7 +69,7 @@ class Verification:
         before, context = findings.began_with or (), self._context
         added = [check for check in findings.checks if check.command not in {each.command for each in before}]
         asked = findings.checks if added else before
-        why = await refusal(asked, context) if asked else ""
+        why = await refusal(asked, context, record=self.record) if asked else ""
         if why and added and before and await may_run_unasked(before, context):
             findings.checks = [check for check in findings.checks if check not in added]
             findings.unallowed = [(check, why) for check in added]
@@ -75,6 +79,7 @@ class Verification:
     async def run(self, again: bool = False) -> str:
         """Run what is stale, or with `again` everything. Returns what the model must fix, if anything."""
         findings = self.findings
+        self._left = None
         findings.unfinished.clear()
         findings.parts.clear()
         findings.stand_ins.clear()
@@ -101,7 +106,9 @@ class Verification:
         for check in failed:
             now = await self._get_past_old_failure(check, now)
         await self._weakening(now)
-        return findings.feedback(now)
+        feedback = findings.feedback(now)
+        self._left = None if feedback else now
+        return feedback
 
     async def report(self) -> ChecksReported:
         findings = self.findings
@@ -117,7 +124,7 @@ class Verification:
     async def taken_away(self) -> list[Check]:
         """The checks that the turn has removed, or left with far fewer tests."""
         findings = self.findings
-        now = await self.record.states.take()
+        now = self._left or await self.record.states.take()
         return (
             []
             if findings.why_not_run
@@ -183,7 +190,8 @@ class Verification:
         """Run a check, and return the files as it leaves them."""
         if self.record.before and self._context.workspace is self._runner.workspace():
             self._runner.feature(Undo).expect_check(start.changed_since(self.record.before))
-        output = await self._output(check.command, self._context)
+        is_part = check in self.findings.parts.values()
+        output = await self._output(check.command, self._context, marked("Affected tests") if is_part else _CHECK)
         if output.unfinished:
             self.findings.unfinished[check.command] = output
             return await self.record.states.take()
@@ -191,7 +199,7 @@ class Verification:
 
     async def _run_affected(self, check: Check, now: FileState) -> FileState:
         findings = self.findings
-        if not (part := await affected(check, now, self.record, self._runner, self._context)):
+        if not (part := await self._affected.of(check, now, self._context)):
             return now
         findings.parts[check.command] = part.check
         if part.check.command not in findings.unfinished and self._is_due(part.check, now):
@@ -201,10 +209,10 @@ class Verification:
             await self._learn_old_failures({part.check: part.before}, now)
         return now
 
-    async def _output(self, command: str, context: RunContext) -> Output:
+    async def _output(self, command: str, context: RunContext, verb: str = _CHECK) -> Output:
         # The user has allowed the checks. Refusals hold, and so does a list of the only calls allowed.
         allowed = context if context.policy.confined else replace(context, asker=Asker("yes", by="user"))
-        allowed = replace(allowed, confined=self._context.confined)
+        allowed = labelled(replace(allowed, confined=self._context.confined), verb)
         return await run_command(command, self._runner, allowed, context.config.settings.commands.max_timeout)
 
     async def _learn_old_failures(self, failed: Mapping[Check, str], now: FileState) -> None:

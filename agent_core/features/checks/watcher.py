@@ -11,7 +11,7 @@ from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolFinished
 from jace.agent_core.events.checks import CheckRan
-from jace.agent_core.features.checks.affected import prepare
+from jace.agent_core.features.checks.affected import AffectedTests
 from jace.agent_core.features.checks.consent import checks_of, may_run_unasked, named_checks
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.matching import is_run_of
@@ -37,8 +37,11 @@ class Watcher:
     def __init__(self, runner: Runner, context: RunContext, stored: Iterable[CheckRan] | None) -> None:
         """`stored` are the session's earlier runs, or `None` for another folder than its own."""
         self.record = Record(context, in_project=stored is not None)
+        self.affected = AffectedTests(self.record, runner)
         self.is_unseen = False
         """Whether a call has run since the files were last compared with the checks' results."""
+        self.is_unprepared = True
+        """Whether one has run since `prepare` was last started."""
         self._runner = runner
         self._checks: list[Check] | None = None
         self._started: dict[str, _Started] = {}
@@ -49,6 +52,16 @@ class Watcher:
     def begin_turn(self) -> None:
         self._checks, self.record.before, self.record.acted = None, None, False
         self.record.forget_outputs()
+        self.affected = AffectedTests(self.record, self._runner)
+
+    async def prepare(self, checks: Sequence[Check], context: RunContext) -> None:
+        """Do now what the turn would otherwise wait for. It records nothing, so it may run at any time."""
+        states = self.record.states
+        suites = [check for check in checks if self.affected.is_long(check, context)]
+        if suites and (context.policy.mode == "sandboxed" or await may_run_unasked(checks, context)):
+            await self.affected.prepare(suites, await states.take(), context)
+        if states.will_watch:
+            await states.take()
 
     async def catch_up(self, context: RunContext) -> None:
         """Record the runs that have ended. The first time in a turn, also note the checks and the files."""
@@ -63,8 +76,6 @@ class Watcher:
                 )
                 is_cheap = is_cheap or context.workspace is not self._runner.workspace()  # A worktree has git.
                 record.before, self._checks = await record.states.take() if checks or is_cheap else None, checks
-                if checks and await may_run_unasked(checks, context):
-                    await prepare(checks, record, self._runner, context)
 
     async def before_call(self, call: Call, context: RunContext) -> None:
         record, action, workspace = self.record, call.action, context.workspace

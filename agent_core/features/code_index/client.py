@@ -171,10 +171,10 @@ class GraphClient:
     ) -> dict[str, list[Impact]]:
         return cast(dict[str, list[Impact]], await self._call(project, "impact", diffs, progress=progress))
 
-    async def near_tests(
-        self, project: Project, old: Mapping[str, bytes], tests: Sequence[str], seconds: float
-    ) -> dict[str, tuple[float, int]]:
-        """See `GraphService.near_tests`. Empty if there is no graph within `seconds`; its building then goes on."""
+    def near_tests(
+        self, project: Project, old: Mapping[str, bytes], tests: Sequence[str]
+    ) -> asyncio.Task[dict[str, tuple[float, int]]]:
+        """Start `GraphService.near_tests`, which nobody need wait for. Its answer is empty if the graph fails."""
 
         async def ask() -> dict[str, tuple[float, int]]:
             try:
@@ -182,8 +182,7 @@ class GraphClient:
             except (JaceError, OSError):
                 return {}
 
-        done, _ = await asyncio.wait([self._unawaited.start(ask())], timeout=seconds)
-        return next((task.result() for task in done if not task.cancelled()), {})
+        return self._unawaited.start(ask())
 
     async def close(self) -> None:
         await self._unawaited.stop()

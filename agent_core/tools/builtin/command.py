@@ -153,14 +153,13 @@ class ExecuteCommand(Tool[CommandArguments]):
         answer = (arguments.answer_if_pass or "").strip()
         judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES
         passed = judged and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder)
-        answer = f"{answer}\n\n{passed_line(run)}" if answer and passed else ""
         return ToolResult(
             str(text),
             display,
             failed=bool(code),
             seen=seen,
             passed=passed,
-            answer=answer,
+            answer=Message.joined("\n\n", [answer, passed_line(run)]) if answer and passed else None,
             stopped_by_sandbox=stopped and bool(code),
             local_text=text.translation,
         )

@@ -12,6 +12,7 @@ from msgspec import Struct
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.text import backticks, one_line
+from jace.agent_core.text.language import Message
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
@@ -117,11 +118,11 @@ def is_a_pass(run: ShellRun, folder: Path) -> bool:
     return not (_asks_for_output(run.command, folder) or suggests_failure(whole))
 
 
-def passed_line(run: ShellRun) -> str:
+def passed_line(run: ShellRun) -> Message:
     """What Jace adds to an answer that was written before its check ran."""
     said = " ".join(filter(None, [one_line(run.command, 120), (totals := _totals(run)) and f"→ {totals}"]))
     fence = backticks(said, 1)
-    return f"Passed: {fence} {said} {fence}" if "`" in said else f"Passed: `{said}`"
+    return Message("Passed: {command}", command=f"{fence} {said} {fence}" if "`" in said else f"`{said}`")
 
 
 def _totals(run: ShellRun) -> str:

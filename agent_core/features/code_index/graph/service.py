@@ -291,7 +291,8 @@ class GraphService:
     ) -> dict[str, tuple[float, int]]:
         """For each of these test files, how near it is to the changes, and its length. `old` has the changed files."""
         # A ranking bears stale facts of other files, so while the tests are the same only these are looked at.
-        is_recent = time.monotonic() < self._scanned + _RECENT_SECONDS and (not tests or tests == self._tests)
+        are_the_same = not (tests and self._tests) or tests == self._tests
+        is_recent = are_the_same and time.monotonic() < self._scanned + _RECENT_SECONDS
 
         def is_as_it_was(path: str) -> bool:
             return path in self._files and self._files[path].digest == digest(old[path])

@@ -1,22 +1,32 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
 
+from jace.agent_core.events import ToolFinished
 from jace.agent_core.events.checks import CheckRan, ChecksReported
 from jace.agent_core.features.checks import affected
+from jace.agent_core.features.code_index.feature import CodeGraph
 from support.changes import edit, repository, write
 from support.checks import BREAK_TOTAL, FIX_TOTAL, TIDY, UNITTEST, WRONG_TAX, run_by_jace, shop, statuses, turn
+from support.model_server import Say
 from support.runs import stored
 
 OTHER = "import unittest\n\nimport {0}\n\n\nclass T(unittest.TestCase):\n    def test_{0}(self):\n        {1}\n"
 NARROW = f"{UNITTEST} -k '*test_prices.*'"
 
 
+def wait_for_the_graph(monkeypatch):
+    """The graph must be there under any load."""
+    monkeypatch.setattr(affected, "_WAIT_SECONDS", 100)
+    monkeypatch.setattr(affected, "_COLD_SECONDS", 100)
+
+
 @pytest.fixture
 def larger_shop(project, home, monkeypatch, make_agent):
     """Makes an agent in a shop with nine more modules, each with its test."""
-    monkeypatch.setattr(affected, "_WAIT_SECONDS", 100)  # The graph must be there under any load.
+    wait_for_the_graph(monkeypatch)
 
     def make(files=None, flags=None, assertion="self.assertEqual({0}.{0}(), 1)"):
         others = {}
@@ -37,6 +47,8 @@ async def test_an_affected_tests_failure_goes_back_without_the_suite_and_its_pas
     agent = await larger_shop()
     summary, _ = await turn(agent, server, BREAK_TOTAL, "Done.", FIX_TOTAL, "Fixed.")
     assert run_by_jace(agent) == [NARROW, NARROW, NARROW, UNITTEST]
+    verbs = [event.display.verb for event in stored(agent, ToolFinished) if event.call_id.startswith("check")]
+    assert verbs == ["Affected tests", "Before this turn:", "Affected tests", "Check"]
     assert "test_total" in server.requests[2]["messages"][-1]["content"]
     assert [ran.command for ran in stored(agent, CheckRan)] == [UNITTEST]
     assert summary.status == "success" and line(agent) == "Checks: unittest passed (11 passed)."
@@ -86,9 +98,30 @@ async def test_the_suite_just_runs_when_most_tests_are_affected(larger_shop, ser
 
 async def test_the_suite_just_runs_when_the_graph_is_not_ready(larger_shop, server, monkeypatch):
     agent = await larger_shop()
-    monkeypatch.setattr(affected, "_WAIT_SECONDS", 0)
+    monkeypatch.setattr(affected, "_COLD_SECONDS", 0)
     summary, _ = await turn(agent, server, TIDY, "Done.")
     assert run_by_jace(agent) == [UNITTEST] and summary.status == "success"
+
+
+async def test_a_graph_that_was_asked_while_the_model_thought_needs_no_wait(larger_shop, server, monkeypatch):
+    agent = await larger_shop()
+    monkeypatch.setattr(affected, "_WAIT_SECONDS", 0)
+    monkeypatch.setattr(affected, "_COLD_SECONDS", 0)
+    client, asked = agent.feature(CodeGraph).client, []
+    ask = client.near_tests
+    monkeypatch.setattr(client, "near_tests", lambda *each: asked.append(ask(*each)) or asked[-1])
+
+    def once_answered(questions, reply):
+        def think(_):
+            deadline = time.monotonic() + 60
+            while sum(task.done() for task in asked) < questions and time.monotonic() < deadline:
+                time.sleep(0.01)
+            return reply
+
+        return think
+
+    await turn(agent, server, once_answered(1, Say(calls=[TIDY])), once_answered(2, "Done."))
+    assert run_by_jace(agent) == [NARROW, UNITTEST] and len(asked) == 2
 
 
 async def test_no_part_runs_of_a_check_that_a_rule_denies(larger_shop, server):
@@ -115,7 +148,7 @@ def outside_programs(monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
     monkeypatch.setenv("GOPROXY", "off")
     monkeypatch.setenv("CGO_ENABLED", "0")
-    monkeypatch.setattr(affected, "_WAIT_SECONDS", 100)
+    wait_for_the_graph(monkeypatch)
 
 
 @pytest.mark.outside("Node")

@@ -153,6 +153,30 @@ async def test_undo_and_the_users_own_edit_make_a_result_stale(make_agent, serve
     assert "unittest failed" in await says(agent, "/verify", failed=True)
 
 
+async def test_a_pass_holds_again_after_a_redo_unless_the_user_has_edited(make_agent, server, project):
+    agent = await make_agent(answers="yes")
+    await turn(agent, server, TIDY, "Done.")
+    await says(agent, "/undo")
+    await says(agent, "/redo")
+    async with asyncio.timeout(60):
+        while board(agent) != {UNITTEST: "passed"}:
+            await asyncio.sleep(0.01)
+    assert run_by_jace(agent) == [UNITTEST]
+
+    await says(agent, "/undo")
+    lay_out(project, {"mine.py": ""})
+    await says(agent, "/redo")
+    await turn(agent, server, "Hello.")
+    assert board(agent) == {UNITTEST: "stale"} and len(stored(agent, CheckRan)) == 2
+
+
+async def test_the_question_sets_apart_a_check_that_has_just_passed(make_agent, server):
+    agent = await make_agent(AUTO, answers="ask")
+    _, asked = await turn(agent, server, TIDY, shell(UNITTEST), "Done.", answers=["yes", "yes"])
+    assert asked[-1].text.startswith(f"Already passed, so only after later changes:\n  {UNITTEST}")
+    assert run_by_jace(agent) == []
+
+
 async def test_a_result_holds_after_a_resume(make_agent, server):
     first = await make_agent(answers="yes")
     await turn(first, server, TIDY, "Done.")
