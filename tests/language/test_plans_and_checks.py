@@ -111,3 +111,13 @@ def test_a_background_tasks_remarks_are_kept_for_both_readers(make_config, serve
     news = Queue(make_config()).get("b1").news(100)
     assert all(words in news.local for words in ("余额或额度已用完", "因此被拒绝", "1 步"))
     assert "It was denied" in str(news) and not re.search("[\u3000-\u9fff]", str(news))
+
+
+async def test_the_line_after_an_answer_given_in_advance_is_in_each_readers_language(make_agent, server):
+    check = call("execute_command", command="test -f a.py", answer_if_pass="好了。")
+    server.script(Say(calls=[call("write_file", path="a.py", content=""), check]))
+    agent = await make_agent(answers="yes")
+    await agent.send("Go.")
+
+    assert composed(agent).local_text == "好了。\n\n已通过：`test -f a.py`"
+    assert composed(agent).reply.text == "好了。\n\nPassed: `test -f a.py`"
