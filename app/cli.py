@@ -155,12 +155,13 @@ def _console_in_host(started: "StartedHost", config: "Config") -> int:
 
 
 def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
+    from jace.agent_core.workspace.programs import own_command
     from jace.app.host.client import RemoteSession
 
     for session in sessions:
         if isinstance(session, RemoteSession) and (state := session.last_state):
             name = f"“{one_line(state.title, 40)}”" if state.title else tr("The session")
-            join = f"jace-tui --resume {state.session_id}{_folder_argument(state)}"
+            join = f"{own_command('jace-tui')} --resume {state.session_id}{_folder_argument(state)}"
             if session.left_frozen:
                 _say(printable(session.frozen_farewell))
             elif session.goes_on:
@@ -172,8 +173,10 @@ def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
 
 
 def _say_how_to_continue(state: "State", front_end: str) -> None:
+    from jace.agent_core.workspace.programs import own_command
+
     if state.turns:
-        program = "jace-tui" if front_end == "full" else f"jace --ui {front_end}"
+        program = own_command("jace-tui") if front_end == "full" else f"{own_command()} --ui {front_end}"
         _say(tr("Carry on with: {command}", command=f"{program} --continue{_folder_argument(state)}"))
 
 

@@ -116,7 +116,9 @@ class Activity(Widget):
         else:
             return Content()
         now = time.time()
-        return Content.assemble((f"{spinner_sign(now)} {text}", "$primary"), elapsed(now - since))
+        if (clock := elapsed(now - since)) and not self._commands:
+            clock = "  " + tr("{time} this turn", time=clock.strip())
+        return Content.assemble((f"{spinner_sign(now)} {text}", "$primary"), clock)
 
 
 def _described(call: ev.ToolStarted) -> str:

@@ -17,6 +17,7 @@ from jace.agent_core.storage.log import lock_session
 from jace.agent_core.storage.store import LATEST, Store, Stored, normalised_name
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.workspace.programs import own_command
 
 _OFFERED = 20
 _USAGE = "[list|save [NAME]|load NAME|new|fork [ID]|delete [ID]]"
@@ -157,7 +158,11 @@ async def _open(agent: Agent, stored: Stored) -> Outcome:
     if stored.id == agent.session_id:
         return said(tr("You are already in session {id}.", id=stored.id))
     if stored.id in await asyncio.to_thread(agent.live_sessions):
-        text = tr("Session {id} is live in another process. To join it: jace --resume {id}", id=stored.id)
+        text = tr(
+            "Session {id} is live in another process. To join it: {jace} --resume {id}",
+            jace=own_command(),
+            id=stored.id,
+        )
         return Outcome(Report(text=text), action="join", data=stored.id)
     await _switch(agent, stored.id)
     outline = await asyncio.to_thread(outline_of, stored)

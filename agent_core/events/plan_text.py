@@ -22,15 +22,12 @@ TYPES: dict[TaskType, str] = {
     "analysis": marked("analysis"),
     "verification": marked("verification"),
 }
-_SHORT_ID = 5
 
 
 class Branch(Struct, frozen=True):
     """A task as one row of the tree."""
 
     task: Task
-    name: str
-    """What the tree calls it."""
     stem: str
     """The tree's lines before the task."""
     under: str
@@ -39,13 +36,8 @@ class Branch(Struct, frozen=True):
     """Such as `after 2, 3`, unless the task depends on just the one that it hangs under."""
 
 
-def outline(tasks: Sequence[Task], levels: int = 4, *, short: bool = False) -> list[Branch]:
-    """The tasks as rows of a tree. Each is below all that it depends on, under the nearest ancestor of them all.
-
-    With `short`, long ids give way to the tasks' places in the plan: `#3`.
-    """
-    numbered = short and any(len(task.id) > _SHORT_ID for task in tasks)
-    names = {task.id: f"#{place}" if numbered else one_line(task.id) for place, task in enumerate(tasks, 1)}
+def outline(tasks: Sequence[Task], levels: int = 4) -> list[Branch]:
+    """The tasks as rows of a tree. Each is below all that it depends on, under the nearest ancestor of them all."""
     paths: dict[str, tuple[str, ...]] = {}
     children: dict[tuple[str, ...], list[Task]] = defaultdict(list)
     for task in _in_order(tasks):
@@ -59,10 +51,9 @@ def outline(tasks: Sequence[Task], levels: int = 4, *, short: bool = False) -> l
         for task in children[above]:
             last, path = task is children[above][-1], paths[task.id]
             stem, rail = ("", "") if not above else ("└─", "  ") if last else ("├─", "│ ")
-            parents = listed([names.get(other, other) for other in task.depends_on])
-            after = "" if task.depends_on == above[-1:] else tr("after {parents}", parents=parents)
+            after = "" if task.depends_on == above[-1:] else tr("after {parents}", parents=listed(task.depends_on))
             under = margin + rail + ("│ " if children[path] else "  ")
-            branches.append(Branch(task, names[task.id], margin + stem, under, after))
+            branches.append(Branch(task, margin + stem, under, after))
             branches += grow(path, margin + rail)
         return branches
 

@@ -27,7 +27,7 @@ _RECENT = 2
 _WHOLE = b'{"type":"'
 _WANTED = tuple(
     b'%s%s"' % (_WHOLE, str(kind.__struct_config__.tag).encode())
-    for kind in (ev.UserMessage, ev.TurnEnded, ev.Spent, Priced, SessionForked)
+    for kind in (ev.UserMessage, ev.TurnEnded, ev.Spent, ev.Cleared, Priced, SessionForked)
 )
 
 
@@ -37,7 +37,9 @@ class Outline(msgspec.Struct):
     size: int = 0
     """How many bytes of the log it covers."""
     title: str = ""
-    """The first message."""
+    """The first message, or the first after a clearing."""
+    cleared: bool = False
+    """Whether the next message is the new title."""
     recent: list[str] = []
     """The last messages after it."""
     answer: str = ""
@@ -61,8 +63,10 @@ class Outline(msgspec.Struct):
     def _apply(self, event: ev.Event) -> None:
         self.turns = max(self.turns, event.turn)
         match event:
-            case ev.UserMessage(agent_id=ev.MAIN) if not self.title:
-                self.title = one_line(event.shown, _EXCERPT)
+            case ev.UserMessage(agent_id=ev.MAIN) if self.cleared or not self.title:
+                self.title, self.recent, self.answer, self.cleared = one_line(event.shown, _EXCERPT), [], "", False
+            case ev.Cleared(agent_id=ev.MAIN):
+                self.cleared = True
             case ev.UserMessage(agent_id=ev.MAIN):
                 self.recent, self.answer = [*self.recent, one_line(event.shown, _EXCERPT)][-_RECENT:], ""
             case ev.TurnEnded(agent_id=ev.MAIN):

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events import (
     MAIN,
+    Cleared,
     Event,
     QuestionAsked,
     Rewound,
@@ -33,6 +34,7 @@ from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.storage.spare import Spare
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message
+from jace.agent_core.workspace.programs import own_command
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -101,6 +103,8 @@ class SessionLog:
         self.last_seq = 0
         self.last_turn = 0
         self.title = self.name = ""
+        self._cleared: list[tuple[int, str]] = []
+        """The title that each clearing took away, with its turn: a rewind to before it brings that back."""
         self.last_turn_failed = False
         self.heads: dict[str, int] = {}
         self.mask: Callable[[Event], Event] = lambda event: event
@@ -235,8 +239,14 @@ class SessionLog:
         self.last_turn = max(self.last_turn, event.turn)
         if _lasts(event):
             self.heads[event.agent_id] = event.seq
-        if isinstance(event, UserMessage) and not self.title:
+        if isinstance(event, UserMessage) and not self.title and event.agent_id == MAIN:
             self.title = one_line(event.shown, _TITLE_CHARACTERS)
+        elif isinstance(event, Cleared) and event.agent_id == MAIN:
+            self._cleared.append((event.turn, self.title))
+            self.title = ""
+        elif isinstance(event, Rewound) and event.agent_id == MAIN:
+            while self._cleared and self._cleared[-1][0] >= event.to_turn:
+                self.title = self._cleared.pop()[1]
         elif isinstance(event, SessionNamed | SessionForked):
             self.name = event.name if isinstance(event, SessionNamed) else ""
         elif isinstance(event, TurnEnded) and event.agent_id == MAIN:
@@ -280,8 +290,9 @@ def lock_session(folder: Path) -> "BaseFileLock":
     except Timeout:
         raise SessionBusy(
             "Session {name} is open in another Jace. "
-            "If `jace ps` lists it, `jace --resume {name}` joins it and `jace stop {name}` ends it. "
+            "If `{jace} ps` lists it, `{jace} --resume {name}` joins it and `{jace} stop {name}` ends it. "
             "Otherwise close that Jace first, or work on a copy with /session fork {name}",
+            jace=own_command(),
             name=folder.name,
         ) from None
     return lock

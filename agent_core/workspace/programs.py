@@ -1,6 +1,7 @@
 """Finds the programs that Jace starts, so that a file in a project is never taken for one of them."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -25,6 +26,20 @@ def find_program(
             if runs and not (project and leads_through(path, project)):
                 return str(path)
     return None
+
+
+def own_command(name: str = "jace") -> str:
+    """What the user can type to start this installation's `jace` or `jace-tui`: its name, or else its full path."""
+    import shlex
+
+    folder = Path(sys.executable).parent
+    if sys.prefix == sys.base_prefix or not (own := find_program(name, {"PATH": str(folder)})):
+        return name
+    # A virtual environment may be on the PATH of this process alone, as under `uv run`.
+    lasting = os.pathsep.join(str(entry) for entry in path_entries(os.environ) if entry != folder)
+    if (found := find_program(name, {"PATH": lasting})) and Path(found).samefile(own):
+        return name
+    return (f'"{own}"' if " " in own else own) if _WINDOWS else shlex.quote(own)
 
 
 def candidates(name: str, environ: Mapping[str, str], folder: Path) -> list[Path]:

@@ -25,6 +25,7 @@ from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text import printable
 from jace.agent_core.text.language import local, plural, tr
+from jace.agent_core.workspace.programs import own_command
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
 from jace.app.follower import Follower
@@ -116,7 +117,11 @@ class Conversation:
             if self._stops:
                 await self.session.close()
             elif await self.session.detach():
-                text = tr("This session goes on. To join it again: jace --resume {id}", id=self.state.session_id)
+                text = tr(
+                    "This session goes on. To join it again: {jace} --resume {id}",
+                    jace=own_command(),
+                    id=self.state.session_id,
+                )
                 if isinstance(self.session, RemoteSession) and self.session.left_frozen:
                     text = self.session.frozen_farewell
                 self._front_end.apply([ev.Notice(text=text)])

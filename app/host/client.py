@@ -67,7 +67,9 @@ def connect(started: StartedHost) -> "RemoteSession":
             return session
         started = start_host(started.options)  # The other host has just exited.
     started.connection.close()
-    raise SessionBusy("That session is live, but its host lets nobody join. `jace ps` and `jace stop` end it.")
+    raise SessionBusy(
+        "That session is live, but its host lets nobody join. `{jace} ps` and `{jace} stop` end it.", jace=_jace()
+    )
 
 
 def join(home: Path, session_id: str, options: argparse.Namespace | None = None) -> "RemoteSession | None":
@@ -80,7 +82,8 @@ def join(home: Path, session_id: str, options: argparse.Namespace | None = None)
 
     if entry.version != (version := registry.own_version()):
         raise SessionBusy(
-            "Session {id} is live in Jace {theirs}, and this is {ours}. First end it with: jace stop {id}",
+            "Session {id} is live in Jace {theirs}, and this is {ours}. First end it with: {jace} stop {id}",
+            jace=_jace(),
             id=entry.id,
             theirs=entry.version,
             ours=version,
@@ -89,7 +92,8 @@ def join(home: Path, session_id: str, options: argparse.Namespace | None = None)
     if other := [f"--{name.replace('_', '-')}" for name in given if given[name] != entry.flags.get(name)]:
         raise SessionBusy(
             "Session {id} is live, so {flags} would have no effect. "
-            "Join it without, or first end it with: jace stop {id}",
+            "Join it without, or first end it with: {jace} stop {id}",
+            jace=_jace(),
             id=entry.id,
             flags=", ".join(other),
         )
@@ -107,8 +111,18 @@ async def is_frozen(session: SessionProtocol) -> bool:
     return isinstance(session, RemoteSession) and await session.is_frozen()
 
 
+def _jace() -> str:
+    from jace.agent_core.workspace.programs import own_command
+
+    return own_command()
+
+
 def not_answering(session_id: str) -> str:
-    return tr("Session {id} is live, but its host does not answer. You can end it with: jace stop {id}", id=session_id)
+    return tr(
+        "Session {id} is live, but its host does not answer. You can end it with: {jace} stop {id}",
+        jace=_jace(),
+        id=session_id,
+    )
 
 
 def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
@@ -349,7 +363,8 @@ class RemoteSession:
         if self._left or (self._channel and self._channel.said_goodbye):
             return SessionClosed("Session {id} has been closed.", id=self.session_id)
         saved = self.stored
-        fix = " " + tr("All that it showed is saved. To go on: jace --resume {id}", id=self.session_id) if saved else ""
+        way = tr("All that it showed is saved. To go on: {jace} --resume {id}", jace=_jace(), id=self.session_id)
+        fix = f" {way}" if saved else ""
         return HostLost(
             tr("The session's host died, with its commands.{fix}", fix=fix), self.session_id if saved else ""
         )

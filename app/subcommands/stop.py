@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, SessionError
 from jace.agent_core.settings.config import Origin
+from jace.agent_core.workspace.programs import own_command
 from jace.app.host import registry
 
 
@@ -23,7 +24,9 @@ def run_unloaded(options: argparse.Namespace, origin: Origin) -> int:
         or [entry for entry in live if wanted and (entry.id.startswith(wanted) or entry.id.endswith(wanted))]
     )
     if not found:
-        raise SessionError("There is no live session {wanted!r}. `jace ps` lists them.", wanted=wanted)
+        raise SessionError(
+            "There is no live session {wanted!r}. `{jace} ps` lists them.", jace=own_command(), wanted=wanted
+        )
     if len(found) > 1:
         raise SessionError(
             "{wanted!r} fits several live sessions: {ids}.", wanted=wanted, ids=", ".join(entry.id for entry in found)

@@ -175,8 +175,9 @@ class SessionView(Vertical):
         self._jace.load_dialog_styles()
         with self.app.batch_update():
             await asyncio.gather(
-                self._conversation.mount(self.transcript)(),
-                self.mount(self.agents, self.activity, self.questions, before=self.composer)(),
+                # What is in the conversation gives way to a question.
+                self._conversation.mount(self.transcript, self.agents, self.activity)(),
+                self.mount(self.questions, before=self.composer)(),
                 self.mount(self.sidebar)(),
             )
 

@@ -36,7 +36,7 @@ def sign(state: TaskState) -> Content:
 def label(branch: Branch, mark: Content) -> Content:
     """A task's label, such as `├─◐ 2 Coupon model`."""
     task = branch.task
-    name = f" {one_line(branch.name, _LONGEST_ID)} "
+    name = f" {one_line(task.id, _LONGEST_ID)} "
     return Content.assemble((branch.stem, MUTED), mark, (name, MUTED), one_line(task.title, 400))
 
 
@@ -117,7 +117,7 @@ class Layout:
         """Show the board as it is now. Returns whether it changed."""
         tasks = [node.task for node in board.nodes.values()]
         if changed := tasks != self._tasks:
-            self._tasks, self.branches = tasks, outline(tasks, self._levels, short=True)
+            self._tasks, self.branches = tasks, outline(tasks, self._levels)
         return changed
 
 

@@ -27,20 +27,19 @@ _CHOICES = {"y": "yes", "t": "all", "a": "always", "n": "no", "s": "skip", "m": 
 _LABELS = {
     "y": marked("Approve"),
     "t": marked("Take all"),
-    "a": marked("Approve all"),
+    "a": marked("Always"),
     "n": marked("Reject"),
     "s": marked("Skip"),
     "m": marked("Modify"),
 }
-_LABELS_FOR_SEVERAL = {**_LABELS, "a": marked("Always"), "m": marked("Modify 1")}
+_LABELS_FOR_SEVERAL = {**_LABELS, "m": marked("Modify 1")}
 _RISK_STYLES = {"safe": "$success", "medium": "$warning", "high": "bold $error"}
 _SCOPES: dict[Scope, str] = {
     "session": marked("this session"),
     "project": marked("this project"),
     "user": marked("all your projects"),
 }
-_ALWAYS = marked("Approve all allows {rules} in {scope}")
-_ALWAYS_FOR_SEVERAL = marked("Always allows {rules} in {scope}")
+_ALWAYS = marked("Always allows {rules} in {scope}")
 _SANDBOX_OFFER = marked("Stop asking in this project, and run commands in a sandbox")
 _PATH_IN_TITLE = 40
 _ROW_OF_BUTTONS = 60
@@ -201,9 +200,8 @@ class ApprovalModal(QuestionModal):
     def _rules_text(self) -> Content:
         written = wording.rules_of(self._approval.calls, self._refused)
         rules = revealed(", ".join(tr("all file edits") if rule == "edit_file(**)" else rule for rule in written))
-        sentence = _ALWAYS_FOR_SEVERAL if self._headings else _ALWAYS
         where = tr(_SCOPES[self._scope])
-        text = Content(tr(sentence, rules=rules, scope=where) if rules else "")
+        text = Content(tr(_ALWAYS, rules=rules, scope=where) if rules else "")
         at, scope = text.plain.find(rules), text.plain.rfind(where)
         return text.stylize("$foreground", at, at + len(rules)).stylize("$primary", scope, scope + len(where))
 

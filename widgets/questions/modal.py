@@ -101,6 +101,7 @@ class QuestionModal(VerticalGroup, can_focus=True):
         super().__init__()
         self.question_id = asked.id
         self.choices = choices
+        self.border_keys = self.KEYS
         self.editing = False
         """A field of the modal has the keyboard, so letters are text."""
         self.cramped = False
@@ -124,7 +125,8 @@ class QuestionModal(VerticalGroup, can_focus=True):
             return
         for details in self.query(Details) if self.outer_size.height else ():
             room = screen.size.height - (self.outer_size.height - details.outer_size.height)
-            limit = max(_FEWEST_DETAILS, min(room - _LINES_AROUND, screen.size.height * 2 // 3))
+            around = _LINES_AROUND + sum(strip.region.height for strip in screen.query("AgentStrip"))
+            limit = max(_FEWEST_DETAILS, min(room - around, screen.size.height * 2 // 3))
             if self.cramped:
                 limit = max(2, room - 1)
             elif room < self.ROOM_NEEDED and not self.editing:

@@ -56,6 +56,8 @@ class OwnAnswerModal(QuestionModal, can_focus=False):
     def __init__(self, asked: QuestionAsked, choice: Choice, palette: Palette) -> None:
         super().__init__(asked, choice.title, {})
         self.editing = True
+        if choice.topic == "commit":
+            self.border_keys = marked("enter commit · ctrl+j new line · esc cancel")
         self._choice = choice
         self._rows = [
             OptionRow(number, option.label, partial(self._send, option.value))

@@ -197,7 +197,7 @@ class QuestionQueue(VerticalGroup):
     def _count(self) -> None:
         if self.modal:
             more = len(self._waiting) - 1
-            subtitle = tr("{count} more waiting", count=more) if more else tr(self.modal.KEYS)
+            subtitle = tr("{count} more waiting", count=more) if more else tr(self.modal.border_keys)
             if (self.modal.border_subtitle or "") != subtitle:
                 self.modal.border_subtitle = Content(subtitle) if subtitle else None
 

@@ -17,7 +17,7 @@ from rich.style import Style
 from jace.agent_core.events.display import FILE_HEADING
 from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, hang, ink, paint, text_of
+from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, fold_at_words, hang, ink, paint, text_of
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -150,7 +150,7 @@ def _parts(hunk: list[_Row]) -> Iterator[list[_Row]]:
 def _height(part: list[_Row], width: int) -> int:
     """The lines that rows take, which are not coloured yet."""
     may_fold = (row for row in part if len(text := row.line[0].text) > width or not text.isascii())
-    return len(part) + sum(len(fold(row.line, width)) - 1 for row in may_fold)
+    return len(part) + sum(len(fold_at_words(row.line, width)) - 1 for row in may_fold)
 
 
 def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
@@ -232,5 +232,5 @@ def _draw(row: _Row, digits: int, width: int, palette: Palette) -> list[Line]:
     )
     sign = row.sign if background else " "
     gutter = [Segment(f" {row.number or '':>{digits}} ", ink(palette.muted)), Segment(f"{sign} ", ink(colour))]
-    lines = hang(fold(row.line, width - digits - 4), gutter)
+    lines = hang(fold_at_words(row.line, width - digits - 4), gutter)
     return [fill(line, width, background) for line in lines] if background else lines

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
+from string import ascii_letters, digits
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
@@ -19,6 +20,8 @@ _CLOSING = "，。、；：？！）」』》〉】”’…"
 # Chinese may break between any two characters, except that punctuation stays with the one it belongs to.
 # Compiled on first use, since ranges this wide take milliseconds.
 _WORDS = f" +|[{_OPENING}]*(?:[{_CJK}]|[^ {_CJK}]+)[{_CLOSING}]*"
+_UNBROKEN = re.compile("[!-~]{2}")
+_IN_NAMES = f"{ascii_letters}{digits}_"
 _LINE_BREAKS = str.maketrans("\u2028\u2029", "  ")
 
 
@@ -137,6 +140,25 @@ def fold(line: Line, width: int) -> list[Line]:
     for piece in chop_cells(plain, max(2, width)):
         spans.append((start, start + len(piece)))
         start += len(piece)
+    return _slices(line, spans)
+
+
+def fold_at_words(line: Line, width: int) -> list[Line]:
+    """As `fold`, but a word that would be split goes to the next row, unless that leaves half of this one empty."""
+    if width_of(line) <= width:
+        return [line]
+    plain, width = text_of(line), max(2, width)
+    spans = []
+    start = 0
+    while start < len(plain):
+        # Some characters take no cell, so a row may hold more of them than its width.
+        piece = next(filter(None, chop_cells(plain[start : start + 4 * width], width)))
+        size = len(piece)
+        if _UNBROKEN.match(plain, start + size - 1):
+            places = (piece.rfind(" ") + 1, len(piece.rstrip(_IN_NAMES)))
+            size = next((place for place in places if place > size // 2), size)
+        spans.append((start, start + size))
+        start += size
     return _slices(line, spans)
 
 

@@ -222,6 +222,8 @@ async def commit(agent: Agent, text: str) -> Outcome:
             )
         )
     agent.emit(Reminder(topic="commit", text=quoted(f"The user made a commit.\n{result.text}")))
+    if agent.attended:  # The screen has shown the call, and the question what is left out.
+        return Outcome()
     done = tr("Committed {commit}: {title}", commit=(await repository.head())[:7], title=result.display.subject)
     return said(f"{done}\n" + tr("Left out: {left}", left=left) if left else done)
 

@@ -14,7 +14,7 @@ from jace.agent_core.engine.children import ReadOnly, read_only_tools
 from jace.agent_core.engine.run import Ending, Hook, Run, Stop
 from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.errors import JaceError
-from jace.agent_core.events import Event, Reminder, Status, ToolFinished
+from jace.agent_core.events import Event, Notice, Reminder, Status, ToolFinished
 from jace.agent_core.events.board import Board, BoardEnded, Boards, BoardSet, Node, TaskChanged
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Display
@@ -29,7 +29,7 @@ from jace.agent_core.features.plans.scheduler import Halt, Scheduler
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import plan_text
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.tools.registry import Registry
@@ -141,6 +141,8 @@ class Planner:
                 raise NoPlan(
                     "cancelled", Message("The plan was declined, and was not run."), Message("You declined the plan.")
                 )
+            if wish := answer.text.strip():
+                self._agents.runner.bus.publish(Notice(text=tr("You asked for a change: {wish}", wish=wish)))
             text = f"The user wants the plan changed. Submit it again.\n\n{answer.text}"
             if tasks != proposed:
                 text += f"\n\nThey have edited it by hand too. Start from their version:\n{encode(tasks).decode()}"

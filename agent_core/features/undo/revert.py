@@ -1,14 +1,17 @@
 """Takes changes back, after a preview of what will happen and what is left: whole turns, or a review's file or hunk."""
 
+import contextlib
+import os
 import re
 import stat
 from collections.abc import Sequence
 from itertools import zip_longest
+from pathlib import Path
 
 from msgspec import Struct, structs
 from msgspec.structs import replace
 
-from jace.agent_core.errors import JaceError
+from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events import Reminder
 from jace.agent_core.events.changes import FileChange, FilesChanged
 from jace.agent_core.events.display import Display
@@ -35,7 +38,9 @@ from jace.agent_core.text import local_some
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, local, plural, tr
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.checkouts import checkouts, moved_away
+from jace.agent_core.workspace.checkouts import checkout, checkouts, moved_away
+from jace.agent_core.workspace.git import Repository
+from jace.agent_core.workspace.shell import environment
 
 _MOST_LISTED = 30
 _MOST_IN_LINE = 4
@@ -82,7 +87,8 @@ class Revert(Struct, frozen=True):
         if unknown and not reversal.changes and asker.answers != "ask":
             raise JaceError(_joined(self._left_alone(reversal, unknown), Message("Nothing was changed.")))
         if (self.preview and reversal.changes) or (unknown and asker.answers == "ask"):
-            answer = await asker.ask(self._preview(reversal, unknown), self.context.emit)
+            preview = self._preview(reversal, unknown, await self._committed(reversal))
+            answer = await asker.ask(preview, self.context.emit)
             if answer.choice != "yes":
                 if answer.by == "nobody" and not asker.attended:
                     would = _listed(
@@ -164,11 +170,30 @@ class Revert(Struct, frozen=True):
             raise JaceError(_joined(text, way if self.preview else ""))
         return reversal
 
-    def _preview(self, reversal: Reversal, unknown: Unknown | None) -> Confirm:
+    async def _committed(self, reversal: Reversal) -> list[str]:
+        """Those of its files that have been committed since the changes began, by whomever."""
+        context = self.context
+        places = (place for record in self.selection.records for place in record.checkouts)
+        then = next((place for place in places if set(Path(place.folder).parts) <= {".."}), None)
+        if then and self.selection.cause != "redo" and checkout(context.workspace.root, then.folder) != then:
+            with contextlib.suppress(ToolError):
+                repository = await Repository.open(context.workspace, environment(context.config))
+                options = "--no-show-signature --format= --name-only --no-renames --relative -z"
+                listed = await repository.read("log", *options.split(), f"{then.commit}..HEAD".lstrip("."), "--")
+                paths = set(os.fsdecode(listed).split("\0"))
+                return [change.path for change in reversal.files if change.exact_path in paths]
+        return []
+
+    def _preview(self, reversal: Reversal, unknown: Unknown | None, committed: list[str]) -> Confirm:
         text = tr(
             "This changes {files}. Your own edits stay, and it can be taken back.",
             files=plural("{n} file", "{n} files", len(reversal.files)),
         )
+        if committed:
+            text += "\n" + tr(
+                "Already committed: {files}. The commit stays, and this makes a new uncommitted change.",
+                files=local_some(committed, _MOST_IN_LINE),
+            )
         extra = None
         if unknown:
             if not reversal.changes:
@@ -211,7 +236,7 @@ class Revert(Struct, frozen=True):
 
 def _require_same_branch(store: Store, records: Sequence[FilesChanged]) -> None:
     """Refuse on another branch, where the same lines are someone else's work, however alike they look."""
-    for then in dict.fromkeys(checkout for record in records for checkout in record.checkouts):
+    for then in dict.fromkeys(place for record in records for place in record.checkouts):
         if how := moved_away(store.root, then):
             raise JaceError(
                 "Nothing was changed: {how}. Switch back, or add --any-branch to take them back here.", how=how

@@ -17,6 +17,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.store import Store
 from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.language import Message, plural, tr
+from jace.agent_core.workspace.programs import own_command
 
 
 async def show(agent: Agent, _: str) -> Outcome:
@@ -159,7 +160,10 @@ async def _idle(agent: Agent, name: str) -> tuple[Worktrees, Worktree]:
 async def _need_no_session(agent: Agent, worktrees: Worktrees, name: str) -> None:
     if live := await asyncio.to_thread(_session_in, agent, worktrees.root(name)):
         raise JaceError(
-            "A session is open in {name}. First end it: /close there, or jace stop {live}", name=name, live=live
+            "A session is open in {name}. First end it: /close there, or {jace} stop {live}",
+            jace=own_command(),
+            name=name,
+            live=live,
         )
 
 

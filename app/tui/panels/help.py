@@ -47,7 +47,7 @@ HEADINGS = {
 }
 _APPROVALS = [
     ("y, enter", marked("Approve")),
-    ("a", marked("Approve all of this kind")),
+    ("a", marked("Always allow this kind")),
     ("tab", marked("Choose where that holds")),
     ("n", marked("Reject, with a reason")),
     ("s", marked("Skip this call")),

@@ -1,5 +1,6 @@
 """The setup screen: provider, key, model, window; then a test, and the settings are saved."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from types import NoneType
@@ -11,6 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import Screen
+from textual.timer import Timer
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
@@ -20,6 +22,7 @@ from jace.agent_core.text.language import local, tr
 from jace.app.tui.app import JaceApp
 from jace.widgets.prose import Prose
 from jace.widgets.steps import Field, FormStep, PickStep, Row, Step
+from jace.widgets.transcript.entry import SPINNER_SECONDS, elapsed, spinner_sign
 
 
 class SetupScreen(Screen[None]):
@@ -29,6 +32,7 @@ class SetupScreen(Screen[None]):
         super().__init__()
         self._session, self._providers = app.session, providers
         self._steps: list[Step] = []
+        self._clock: Timer | None = None
         self._progress = Prose(id="progress")
         self._card = Vertical(self._progress, id="card")
         self._card.border_title = tr("Connect a model")
@@ -57,7 +61,7 @@ class SetupScreen(Screen[None]):
 
     async def _open_provider(self, provider: Provider | None) -> None:
         if provider is None:
-            self._say(tr("Looking for local servers…"))
+            self._wait(tr("Looking for local servers…"))
             found = await self._session.query("setup_local_models", Candidates)
             rows = [_row(model) for model in found.models]
             await self._push(PickStep(tr("Which model?"), rows, self._then(partial(self._check_window, ""))))
@@ -70,7 +74,7 @@ class SetupScreen(Screen[None]):
         await self._push(FormStep(provider.title, fields, self._then(partial(self._list_models, provider.name)), note))
 
     async def _list_models(self, provider: str, base_url: str, api_key: str) -> None:
-        self._say(tr("Asking the server for its models…"))
+        self._wait(tr("Asking the server for its models…"))
         found = await self._session.query(
             "setup_models", Candidates, provider=provider, base_url=base_url, api_key=api_key
         )
@@ -97,7 +101,7 @@ class SetupScreen(Screen[None]):
         await self._push(step)
 
     async def _connect(self, api_key: str, model: Candidate, window: str = "") -> None:
-        self._say(tr("Testing {model}…", model=model.id))
+        self._wait(tr("Testing {model}…", model=model.id))
         await self._session.query("setup_connect", NoneType, model=model, api_key=api_key, window=window)
         self.dismiss()
 
@@ -124,7 +128,21 @@ class SetupScreen(Screen[None]):
         self._card.border_subtitle = f"{last.keys} · esc {tr('back') if len(self._steps) > 1 else tr('later')}"
         self._say("")
 
+    def _wait(self, text: str) -> None:
+        """Say what is under way, with a spinner and a clock, until something else is said."""
+        since = time.time()
+
+        def show() -> None:
+            now = time.time()
+            self._progress.update(Content(f"{spinner_sign(now)} {printable(text)}{elapsed(now - since)}"))
+
+        self._say(text)
+        show()
+        self._clock = self.set_interval(SPINNER_SECONDS, show)
+
     def _say(self, text: str, *, failed: bool = False) -> None:
+        if self._clock:
+            self._clock.stop()
         self._progress.update(Content(printable(text)))
         self._progress.set_class(failed, "-failed")
         self._progress.display = bool(text)

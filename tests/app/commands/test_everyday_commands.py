@@ -12,6 +12,7 @@ from support.changes import git, repository
 from support.commands import execute, when_exists
 from support.model_server import Fail, Say, call
 from support.runs import said, stored, until
+from support.screen import QUICK, using
 from support.tool_calls import Hands, lay_out
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
@@ -157,3 +158,31 @@ async def test_commit_with_nobody_to_look_does_not_take_the_users_half_of_a_file
     server.default = "Change"
     assert "may be yours: cart.py" in (await run(hands.agent, "/commit")).reason
     assert "Committed" in (await run(hands.agent, "/commit --all")).answer
+
+
+async def test_a_commit_is_shown_once_and_a_later_undo_tells_of_it(make_agent, server, shop):
+    agent = await make_agent(QUICK | {"permissions.mode": "auto", "checks.enabled": False}, answers="ask")
+    await Hands(agent, server).write_file(path="coupon.py", content="off = 5\n")
+    assert "committed" not in (await answering(agent, "/undo", Answer(choice="no")))[0].text
+    server.default = "Add coupons"
+    async with using(agent) as user:
+        await user.submit("/commit")
+        await user.is_asked("Commit 1 file", "enter commit")
+        user.press("enter")
+        await user.sees("Commit Add coupons", "[Committed: coupon.py]")
+        await user.submit("/undo")
+        await user.is_asked("Already committed: coupon.py.")
+        assert "› /commit" not in user.text
+
+
+async def test_the_title_starts_over_with_the_conversation_and_comes_back_with_it(make_agent, server):
+    server.default, agent = "Done", await make_agent()
+    for line in ("Old task", "/clear"):
+        await run(agent, line)
+    assert (await Session(agent).state()).title == ""
+    await run(agent, "New task")
+    assert (await Session(agent).state()).title == "New task"
+    for line in ("/status", "/session list"):
+        assert "New task" in (await run(agent, line)).answer
+    await agent.rewind(1)
+    assert (await Session(agent).state()).title == "Old task"

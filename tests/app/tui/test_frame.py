@@ -171,7 +171,7 @@ async def test_a_tiny_window_says_so_until_it_grows_and_a_narrow_one_shows_every
         user.press("a")
         await user.until(lambda: any("see the rules" in note.message for note in user.app._notifications))
         await user.pilot.resize_terminal(40, 20)
-        await user.sees("y Approve", "a Approve all", "n Reject", "s Skip", "m Modify")
+        await user.sees("y Approve", "a Always", "n Reject", "s Skip", "m Modify")
         await user.sees_no("Too small")
         await user.click("y Approve")
         await user.until((project / "new.py").exists)

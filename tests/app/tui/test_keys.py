@@ -54,9 +54,9 @@ async def test_rebound_keys_work_and_show_in_the_hints_and_the_sheet(server, mak
     async with using(agent, (120, 40)) as user:
         await user.sees("f7 shows the keys", '"app.nothing" is ignored')
         user.press("f10")
-        await user.sees("f7, f10", "New line", "Approve all")
+        await user.sees("f7, f10", "New line", "Always allow")
         user.press("escape")
-        await user.sees_no("Approve all")
+        await user.sees_no("Always allow")
         await user.submit("go")
         await user.sees("Answering", "ctrl+x stop")
         user.press("ctrl+x")

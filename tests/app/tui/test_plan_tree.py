@@ -1,8 +1,13 @@
 """A running plan on the full screen: the tree, the strip, the drawer and the transcript."""
 
+import asyncio
+
 import pytest
+from msgspec.structs import replace
 
 from jace.agent_core.events.board import AgentStarted
+from jace.agent_core.events.display import Display
+from jace.agent_core.events.questions import Approval
 from support.model_server import Fail, Say, call
 from support.plans import Cast, held, states, submit, task, write
 from support.screen import QUICK, using
@@ -135,3 +140,41 @@ async def test_the_tree_covers_the_session_in_the_terminals_own_colours(make_age
         user.press("f5")
         await user.sees("v Revert")
         assert user.app.screen.styles.background.a == 1
+
+
+@pytest.mark.parametrize("size", [(100, 30), (80, 24)])
+async def test_an_approvals_answers_are_whole_under_a_list_of_workers(make_agent, cast, size):
+    agent = await make_agent(QUICK, answers="ask")
+    await agent.send("Go")
+    shown = Display(verb="Write", subject="a.py", kind="code", body="line\n" * 60)
+    one = Approval(call_id="1", tool="t", arguments={}, risk="medium", display=shown, rules=("edit_file(**)",))
+    both = replace(one, offers_sandbox=True, following=(replace(one, call_id="2"),))
+    async with using(agent, size) as user:
+        for name in ("impl", "types", "docs", "tests"):
+            agent.emit(AgentStarted(agent_id=name, role="teammate", name=name))
+        asking = asyncio.create_task(agent.ask(both))
+        await user.is_asked("Approve these 2 calls?")
+        await user.pilot.wait_for_scheduled_animations()
+        await user.sees("4 at work", "a Always", "b Sandbox", "╯", "esc stop")
+        user.type("my draft")
+        await user.sees("my draft")
+        await user.pilot.wait_for_scheduled_animations()
+        await user.sees("Approve these 2 calls?", "a Always", "b Sandbox", "my draft", "╯\n╭")
+        asking.cancel()
+
+
+async def test_an_instruction_to_the_planner_is_shown_and_tasks_keep_their_names(make_agent, cast):
+    cast.script("planner", submit(task("impl")), submit(task("impl"), task("regression", "impl")))
+    cast.script("impl", held())
+    async with using(await make_agent(QUICK, answers="ask"), WIDE) as user:
+        await user.submit("/plan Go")
+        await user.is_asked("Run this plan?")
+        user.type("i")
+        await user.until(lambda: user.app.questions.modal.editing)
+        user.type("Add [b]tests\r")
+        await user.is_asked("You asked for a change: Add [b]tests", "Title regression")
+        user.press("enter")
+        await user.click("f5 tree")
+        await user.sees("Revert", "◐ impl Title impl", "regression Title regression")
+        user.press("escape")
+        await user.sees(" s this turn")

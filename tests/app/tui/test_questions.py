@@ -28,7 +28,7 @@ async def test_each_key_gives_its_answer(server, make_agent, project):
         await user.click("Skip")
         await user.is_asked("n.txt?")
         user.type("nwrong name\r")
-        await user.is_asked("a.txt?", "Approve all allows")
+        await user.is_asked("a.txt?", "Always allows")
         user.type("a")
         await user.sees("Finished")
     assert sorted(path.name for path in project.iterdir()) == ["a.txt", "enter.txt", "free.txt", "y.txt"]
@@ -115,7 +115,7 @@ async def test_a_key_in_the_projects_env_is_asked_about(make_agent, project):
         await user.until(lambda: "GLM_API_KEY" in agent.config.variables)
 
 
-async def test_approve_all_saves_the_rule_that_it_shows_in_the_chosen_scope(server, make_agent, project):
+async def test_always_saves_the_rule_that_it_shows_in_the_chosen_scope(server, make_agent, project):
     server.script(execute("touch one"), "Finished", execute("touch two"), "Finished again")
     async with using(await make_agent(QUICK, answers="ask")) as user:
         await user.submit("go")
@@ -125,7 +125,7 @@ async def test_approve_all_saves_the_rule_that_it_shows_in_the_chosen_scope(serv
         for scope in ("all your projects", "this session", "this project"):
             await user.click("Scope")
             await user.sees(f"in {scope}")
-        await user.click("a Approve all")
+        await user.click("a Always")
         await user.sees("Finished")
     await (await make_agent()).send("again, with nobody to ask")
     assert (project / "two").exists()

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import re
 import stat
+import threading
 
 import pytest
 
@@ -12,7 +14,7 @@ from jace.agent_core.llm.providers import PROVIDERS
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.llm.setup import Connection, parse_window
 from jace.agent_core.settings.save import save
-from support.model_server import Fail
+from support.model_server import Fail, Say
 from support.screen import QUICK, using
 
 
@@ -125,3 +127,16 @@ def test_windows_are_read_as_people_write_them():
     for text in ("big", "-5", "128"):
         with pytest.raises(SettingsError, match="not a context window"):
             parse_window(text)
+
+
+async def test_a_slow_test_of_the_model_shows_a_clock(newcomer, server):
+    server.pages["/v1/models"] = {"data": [{"id": "slow", "max_model_len": 32768}]}
+    server.script(reply := Say("ready", hold=threading.Event()))
+    addresses = {row.variables("BASE_URL")[0]: server.url for row in PROVIDERS.values() if row.local}
+    async with newcomer(**addresses, JACE_BASE_URL=server.url) as user:
+        user.press("enter")
+        await user.sees("Which model?", "slow")
+        user.press("enter")
+        await user.until(lambda: re.search(r"[◐◓◑◒] Testing slow…  \d+ s", user.text))
+        reply.hold.set()
+        await user.sees("Connected to slow")

@@ -36,7 +36,7 @@ def test_a_bug_is_fixed_and_the_session_carried_on(server, project):
         terminal.send(CTRL_D)
         assert terminal.wait_for_exit() == 0
         assert terminal.restored
-        assert "jace-tui --continue" in terminal.text
+        assert b"jace-tui --continue" in terminal.output
     assert "a + b" in (project / "calc.py").read_text()
     assert "check passed" in server.requests[3]["messages"][-1]["content"]
 

@@ -49,14 +49,10 @@ def test_no_edit_leaves_a_cycle_or_a_dangling_link(tasks, data):
         assert draft.blank().id not in {task.id for task in tasks}
 
 
-def test_long_ids_are_numbered_where_room_is_short():
+def test_tasks_keep_their_ids_however_long():
     tasks = [
         Task(id="last", title="", depends_on=("read_the_code", "2")),
         Task(id="read_the_code", title=""),
         Task(id="2", title=""),
     ]
-    assert [(each.name, each.after) for each in outline(tasks, short=True)] == [
-        ("#2", ""),
-        ("#3", ""),
-        ("#1", "after #2, #3"),
-    ]
+    assert [each.after for each in outline(tasks)] == ["", "", "after read_the_code, 2"]

@@ -1,8 +1,13 @@
+import re
+
+import pytest
+from rich.segment import Segment
+
 from jace.agent_core.events.display import Display
 from jace.themes.palette import PALETTES
 from jace.widgets.render.display import display_lines
 from jace.widgets.render.excerpt import excerpt, settled
-from jace.widgets.render.lines import text_of, width_of
+from jace.widgets.render.lines import fold_at_words, text_of, width_of
 
 DARK = PALETTES["dark"]
 
@@ -78,3 +83,11 @@ def test_each_line_of_a_long_diff_is_at_its_place_whichever_is_read_first():
     assert [lines[y] for y in reversed(range(len(lines)))] == in_order[::-1]
     keywords = {part.style for line in in_order for part in line if part.text.strip() == "def"}
     assert len(keywords) == 1 and sum(part.text.strip() == "def" for line in in_order for part in line) == 400
+
+
+@pytest.mark.parametrize("width", range(16, 40))
+def test_a_diff_wraps_between_words_and_keeps_every_character(width):
+    text = "    return total(price, count)  # with the tax of the shop"
+    rows = [text_of(row) for row in fold_at_words([Segment(text)], width)]
+    assert "".join(rows) == text and max(map(len, rows)) <= width
+    assert [word for row in rows for word in re.findall(r"\w+", row)] == re.findall(r"\w+", text)

@@ -62,7 +62,7 @@ def test_each_approval_key_does_its_job(inline, server, project):
         terminal.send(CTRL_D)
         assert terminal.wait_for_exit() == 0
         assert terminal.restored
-        assert "jace --ui inline --continue" in terminal.text
+        assert b"jace --ui inline --continue" in terminal.output
         assert b"\x1b[?1049h" not in terminal.output
     assert {path.name for path in project.iterdir()} == {"a", "made-by-hand", "e", "f"}
     assert "不要这样" in said(server.requests[2])

@@ -1,9 +1,13 @@
 """`jace --ui plain`, driven through pipes."""
 
+import os
 import re
 import signal
 import subprocess
 import threading
+from functools import partial
+
+import pytest
 
 from support.model_server import Fail, Say, call
 from support.terminal import installed
@@ -37,7 +41,7 @@ def test_piped_lines_answer_in_order(server, project):
     assert "skipped" in results(server)[2]
     assert output.count("42\n") == 1
     assert "Unknown command /nope" in output
-    assert output.endswith("> /exit\nCarry on with: jace --ui plain --continue\n")
+    assert re.search(r"> /exit\nCarry on with: .*jace'? --ui plain --continue\n$", output)
 
 
 def test_only_a_valid_answer_approves(server, project):
@@ -103,3 +107,16 @@ def test_without_a_model_a_message_fails_and_setup_connects_one(server, project,
     assert "is not in the list" in output
     assert "Connected reply." in output
     assert server.key not in output
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_the_command_to_carry_on_works_whether_or_not_jace_is_on_the_path(project, server, tmp_path, linked):
+    server.script("First answer", "Second answer")
+    (folder := tmp_path / "bin").mkdir()
+    if linked:
+        (folder / "jace").symlink_to(installed("jace"))
+    run = partial(subprocess.check_output, cwd=project, text=True, env=os.environ | {"PATH": f"{folder}:{os.defpath}"})
+    command = run(PLAIN, input="Hello\n").rpartition("Carry on with: ")[2]
+    assert command.startswith("jace ") == linked
+    assert "Second answer" in run(command, shell=True, input="More\n")
+    assert "First answer" in str(server.requests[-1])
