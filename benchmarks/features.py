@@ -50,8 +50,10 @@ from jace.app.tui.panels import VIEWS
 
 sys.path.insert(0, str(TESTS := Path(__file__).parents[1] / "tests"))
 from support.every_feature import CALLS, LEAVING, LINES, Model, filled
+from support.hosts import runs
+from support.mcp_setup import scripted, write_servers
 from support.model_server import ModelServer
-from support.terminal import installed
+from support.terminal import Terminal, installed
 
 ENTRIES = 10_000
 UNCOMPRESSED = 400
@@ -61,6 +63,8 @@ LONG = "".join(f"def price_{n}(item):\n    '''Rounds.'''\n    return round(item.
 KEYS = {"escape": "\x1b[27u", "shift+tab": "\x1b[Z", "ctrl+up": "\x1b[1;5A", "pageup": "\x1b[5~", "pagedown": "\x1b[6~"}
 KEYS |= {f"f{n}": f"\x1b[{code}~" for n, code in enumerate((11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24), 1)}
 IN_A_PANEL = ("\x1b[B", KEYS["pagedown"], "\x1b[F", "\x1b[C")
+JOIN = "/resume a live session"
+COMING_AND_GOING = (JOIN, *(f"/{name}" for name in LEAVING))
 TYPED = {"@ and a few letters": "@tes", "/ and a letter": "/c", "search the transcript": "\x06coupon"}
 
 
@@ -253,20 +257,40 @@ class ProbedScreen(Screen):
     """`jace-tui`, with a key that is pressed all the time and that it answers with how it stands."""
 
     def __init__(self, place: Place, *flags: str) -> None:
-        os.mkfifo(pipe := place.root.with_name("probe"))
+        os.mkfifo(pipe := place.root.with_name(f"probe-{time.monotonic_ns()}"))
         self._answers = os.open(pipe, os.O_RDWR)
-        command = [sys.executable, "-m", "support.probed_screen", "--resume", place.session, *flags]
+        command = [sys.executable, "-m", "support.probed_screen", *flags]
         environ = place.environ | {"JACE_PROBE": str(pipe), "PYTHONPATH": str(TESTS)}
         super().__init__(command, place.root, (160, 48), environ)
         self.standing: dict[str, Any] = {"cpu": 0.0}
         self._stop = place.stop
+        self._hosts: list[psutil.Process] = []
         self._drawn: list[float] = []
         self._deaf = self._held = 0.0
 
     def __exit__(self, *error: object) -> None:
-        for host in psutil.Process(self.process.pid).children():
-            host.terminate()
-        super().__exit__(*error)
+        if self.process.poll() is None:
+            self._hosts = psutil.Process(self.process.pid).children()
+        for host in self._hosts:
+            with suppress(psutil.NoSuchProcess):
+                host.terminate()
+        Terminal.__exit__(self, *error)
+        while any(runs(host.pid) for host in self._hosts):
+            time.sleep(0.01)
+
+    def leave(self, line: str) -> Timing:
+        """Time a command that ends the screen."""
+        self.paste(f"{line} ")
+        self._press("", 0.1)
+        self._hosts = psutil.Process(self.process.pid).children()
+        began, spent = time.monotonic(), [cpu_of(self.process.pid)]
+        self.send("\r")
+        while self.process.poll() is None:
+            assert time.monotonic() < began + PATIENCE, f"{line} does not end the screen"
+            with suppress(OSError, psutil.NoSuchProcess):  # It may end at any moment.
+                spent.append(cpu_of(self.process.pid))
+                self._read_until(time.monotonic() + PROBE_SECONDS)
+        return Timing(time.monotonic() - began, max(spent) - spent[0])
 
     def run(self, case: Case) -> Timing:
         if case.line:
@@ -335,20 +359,38 @@ class ProbedScreen(Screen):
 
 @contextmanager
 def screen(place: Place) -> Iterator[Door]:
-    with ProbedScreen(place, "--yes") as terminal:
+    home = Path(place.environ["HOME"])
+    write_servers(home / ".jace" / "mcp.json", timed=scripted(notes=str(home / "notes")))
+    with ProbedScreen(place, "--resume", place.session, "--yes") as terminal:
         yield terminal.run
-        unseen = ", ".join(sorted(VIEWS.keys() - terminal.standing["views"]))
+        unseen = ", ".join(sorted(VIEWS.keys() - {"join", "close", *terminal.standing["views"]}))
         print(f"Views that no case opened: {unseen}", file=sys.stderr)
 
 
 @contextmanager
 def asking(place: Place) -> Iterator[Door]:
     """The screen without `--yes`. Each call that asks is looked at, and then rejected."""
-    with ProbedScreen(place) as terminal:
+    with ProbedScreen(place, "--resume", place.session) as terminal:
         yield lambda case: terminal.run(case) if case.call or case.name == "open" else None
 
 
-DOORS = {"screen": screen, "asking": asking, "headless": headless, "http": http}
+@contextmanager
+def leaving(place: Place) -> Iterator[Door]:
+    """A screen for each way to leave the session, and one that joins it while it is live in another."""
+
+    def run(case: Case) -> Timing:
+        with ProbedScreen(place, "--resume", place.session) as first:
+            first.run(Case("open"))
+            if case.name != JOIN:
+                return first.leave(case.name)
+            with ProbedScreen(place) as second:
+                second.run(Case("open"))
+                return second.run(Case(JOIN, f"/resume {place.session}"))
+
+    yield run
+
+
+DOORS = {"screen": screen, "asking": asking, "leaving": leaving, "headless": headless, "http": http}
 
 
 def measure(source: Path | None, door: str, only: str, stop: float) -> Iterator[tuple[Case, Timing]]:
@@ -365,7 +407,10 @@ def measure(source: Path | None, door: str, only: str, stop: float) -> Iterator[
         server.default = model = Model()
         place = Place(root, environ, stop)
         values = subjects(root) | {"page": f"{server.url}/models", "long": LONG}
-        wanted = [case for case in cases(*asyncio.run(fill(place)), values) if re.search(f"^open$|{only}", case.name)]
+        known = cases(*asyncio.run(fill(place)), values)
+        if door == "leaving":
+            known = [Case(name) for name in COMING_AND_GOING]
+        wanted = [case for case in known if re.search(f"^open$|{only}", case.name)]
         with DOORS[door](place) as run:
             for case in wanted:
                 model.next_call, model.result = case.call, ""

@@ -15,7 +15,7 @@ PATIENT = {"mcp.first_wait": 60, "mcp.backoff": 0.01}
 
 def scripted(**options):
     """An entry for support/mcp_server.py."""
-    options["notes"] = str(Path.home() / "notes")
+    options.setdefault("notes", str(Path.home() / "notes"))
     return {
         "command": sys.executable,
         "args": ["-S", str(Path(__file__).with_name("mcp_server.py")), json.dumps(options)],
