@@ -1,7 +1,9 @@
 """A full screen for reading a long text, of which only the pages in view are ever loaded."""
 
 import contextlib
+from collections.abc import Iterator
 from io import BytesIO
+from itertools import starmap
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
@@ -15,7 +17,8 @@ from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
 from jace.widgets.overlay import CloseOnceScreen
 from jace.widgets.render.excerpt import body_lines, hunk_header, settled
-from jace.widgets.render.lines import ink, wrap_text
+from jace.widgets.render.lines import ink, text_of, wrap_text
+from jace.widgets.render.markdown import markdown_lines, markdown_parts
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
 from jace.widgets.transcript.reader import Reader
 
@@ -23,6 +26,8 @@ _PAGE_BYTES = 16_000
 _STYLED_BYTES = 200_000
 """Up to this size a diff, code or Markdown is drawn in colour."""
 _STYLED_PAGE_BYTES = 8_000
+_MARKDOWN_PAGE = 2_000
+"""In characters."""
 _LINE_BYTES = 60
 """A guess, for the scrollbar."""
 
@@ -62,6 +67,36 @@ class _Page(Entry):
         if len(rest) < _PAGE_BYTES // 2:
             return offset - 1 + len(rest)
         return offset + next((at for at, byte in enumerate(rest[1:5]) if byte & 0xC0 != 0x80), 0)
+
+
+class _MarkdownPage(Entry):
+    spaced = False
+
+    def __init__(self, lead: str, text: str) -> None:
+        self._lead, self._text = lead, text
+
+    def estimate(self, width: int) -> int:
+        return self._text.count("\n") + 1
+
+    def source(self) -> str:
+        return self._text.removesuffix("\n")
+
+    def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
+        lines = markdown_lines(self._lead + self._text, draw_style.width, draw_style.palette)
+        # A blank line inside a fence is drawn already.
+        gap = self._text.endswith("\n\n") and lines and text_of(lines[-1]).strip()
+        return Drawing([*lines, []] if gap else lines)
+
+
+def pages(file: BinaryIO, display: Display) -> Iterator[Entry]:
+    size = file.seek(0, 2)
+    if size > _STYLED_BYTES or display.kind in ("text", "command"):
+        return (_Page(file, at, _PAGE_BYTES, Display(verb=display.verb)) for at in range(0, size, _PAGE_BYTES))
+    if display.kind == "markdown":
+        file.seek(0)
+        return starmap(_MarkdownPage, markdown_parts(settled(file.read().decode(errors="replace")), _MARKDOWN_PAGE))
+    step = min(size, _STYLED_PAGE_BYTES)
+    return (_Page(file, at, step, display) for at in range(0, size, step or 1))
 
 
 class _Text(Reader, can_focus=True):
@@ -104,13 +139,7 @@ class Pager(CloseOnceScreen):
                 self._file = log.open("rb")
         self._text = _Text(palette, copy_on_select=copy_on_select)
         self._text.window.following = False
-        size = self._file.seek(0, 2)
-        if size <= _STYLED_BYTES and display.kind not in ("text", "command"):
-            step = size if size <= _PAGE_BYTES or display.kind == "markdown" else _STYLED_PAGE_BYTES
-            self._text.sheet.reset(_Page(self._file, at, step, display) for at in range(0, size or 1, step or 1))
-        else:
-            plain = Display(verb=display.verb)
-            self._text.sheet.reset(_Page(self._file, at, _PAGE_BYTES, plain) for at in range(0, size, _PAGE_BYTES))
+        self._text.sheet.reset(pages(self._file, display))
 
     def compose(self) -> ComposeResult:
         yield Static(one_line(f"{tr(self._display.verb)} {self._display.subject}"), id="title", markup=False)

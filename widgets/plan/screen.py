@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from typing import ClassVar
 
+from msgspec.structs import replace
 from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -19,16 +21,15 @@ from jace.agent_core.events.ledger import add_costs
 from jace.agent_core.events.plan_text import listed, traits
 from jace.agent_core.events.progress import has_clock, kind_of, progress_text
 from jace.agent_core.events.tasks import ACTIVE, FINISHED
-from jace.agent_core.text import money, one_line, printable, revealed
+from jace.agent_core.text import money, one_line, revealed
 from jace.agent_core.text.language import marked, tr
 from jace.themes.palette import Palette
 from jace.widgets.agents.drawer import LiveScreen
 from jace.widgets.agents.strip import AgentStrip
 from jace.widgets.fitting import left_aligned
 from jace.widgets.key_button import KeyButton
-from jace.widgets.pager import Pager
+from jace.widgets.pager import Pager, pages
 from jace.widgets.plan.rows import MUTED, TaskRows, TreeRows, colour, sign
-from jace.widgets.render.excerpt import body_lines
 from jace.widgets.render.lines import clip, ink
 from jace.widgets.textual_fixes import after
 from jace.widgets.transcript.entry import Drawing, DrawStyle, Entry
@@ -183,27 +184,31 @@ def _details(board: Board, node: Node) -> Content:
     return Content("\n").join([head + Content.styled(f"  {facts}", MUTED), *rows])
 
 
-class _File(Entry):
+class _Heading(Entry):
+    spaced = False
+
     def __init__(self, change: Display) -> None:
         self._change = change
 
     def estimate(self, width: int) -> int:
-        return 1 + self._change.body.count("\n")
+        return 2
 
     def source(self) -> str:
-        return printable(f"{tr(self._change.verb)} {self._change.subject}\n{self._change.body}")
+        return one_line(f"{tr(self._change.verb)} {self._change.subject}", 1000)
 
     def draw(self, draw_style: DrawStyle, previous: Drawing | None) -> Drawing:
-        change, palette = self._change, draw_style.palette
-        title = Segment(one_line(f"{tr(change.verb)} {change.subject}", 1000), ink(palette.text, bold=True))
-        head = clip([title, Segment(f"  {one_line(change.note)}", ink(palette.muted))], draw_style.width)
-        return Drawing(
-            [head, *(body_lines(change.body, "diff", change.path, draw_style.width, palette) if change.body else ())]
-        )
+        palette = draw_style.palette
+        title = Segment(self.source(), ink(palette.text, bold=True))
+        head = clip([title, Segment(f"  {one_line(self._change.note)}", ink(palette.muted))], draw_style.width)
+        return Drawing([[], head] if self.index else [head])
 
 
 class ChangesPager(Pager):
     def __init__(self, title: str, patch: str, changes: Sequence[Display], palette: Palette) -> None:
         """`patch` is what copying gives."""
         super().__init__(Display(verb=title, body=patch), palette)
-        self._text.sheet.reset(map(_File, changes))
+        self._text.sheet.reset(entry for change in changes for entry in _entries(change))
+
+
+def _entries(change: Display) -> list[Entry]:
+    return [_Heading(change), *pages(BytesIO(change.body.encode(errors="replace")), replace(change, kind="diff"))]

@@ -1,6 +1,7 @@
 """Markdown as lines: a whole text, or one that is still being written, at a cost that does not grow with it."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -145,6 +146,37 @@ class _Page:
         if address.removeprefix("mailto:") in ("", text_of(label)):
             return label
         return [*label, Segment(f" ({address})", ink(self._palette.muted))]
+
+
+_FENCE = re.compile(r"( *(?:[-*+] +|\d+[.)] +)?)(`{3,}(?!.*`)|~{3,})")
+_ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]+$")
+
+
+def markdown_parts(text: str, size: int) -> Iterator[tuple[str, str]]:
+    """A text in parts that can be drawn alone, found without parsing it. Each has what it needs in front.
+
+    A part ends with the block in which it reaches `size`. A much longer block is cut, and its fence or the head of its
+    table leads the next part.
+    """
+    start = at = 0
+    lead = opener = fence = above = ""
+    for line in (match[0] for match in re.finditer(r".*\n|.+", text)):
+        flush = not line[0].isspace()
+        new_block = flush and not (fence or above.strip() or _ITEM.match(line))
+        closes = bool(fence) and line.strip().startswith(fence) and not line.strip().strip(fence[0])
+        may_cut = not closes if fence else flush and not _TABLE_RULE.match(line)
+        if at - start >= size and (new_block or (may_cut and at - start >= 2 * size)):
+            yield lead, text[start:at]
+            start, lead = at, opener
+        if closes or not (fence or line.strip()):
+            opener = fence = ""
+        elif not fence and (opening := _FENCE.match(line)):
+            opener, fence = line, opening[2]
+        elif not fence and _TABLE_RULE.match(line):
+            opener = above + line
+        at, above = at + len(line), line
+    yield lead, text[start:]
 
 
 _LONG_FENCE = 400

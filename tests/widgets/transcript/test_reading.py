@@ -1,6 +1,15 @@
 import tracemalloc
+from io import BytesIO
+
+import pytest
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.display import Display
+from jace.themes.palette import PALETTES
+from jace.widgets.pager import pages
+from jace.widgets.render.lines import text_of
+from jace.widgets.render.markdown import markdown_lines
+from jace.widgets.transcript.entry import DrawStyle
 from support.transcript import Host, answer, finished
 
 
@@ -104,3 +113,20 @@ async def test_the_pager_loses_nothing_between_pages_and_falls_back_when_the_log
         await pilot.press("right", "c")
         await app.until(lambda: app.clipboard)
         assert app.clipboard == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Part\n\nSome *words*.\n\n1. one\n\n   ```py\n   a = 1\n   ```\n\n2. two\n\n> quoted\n\n" * 200,
+        "Before\n\n````md\n" + "# no heading\n\n```\n" * 900 + "````\n\nAfter\n",
+        "".join(f"{number}. item\n" for number in range(1000, 2000)),
+    ],
+    ids=["blocks", "fence", "list"],
+)
+def test_long_markdown_is_paged_and_looks_as_it_does_whole(text):
+    style = DrawStyle(60, PALETTES["terminal"])
+    parts = [page.draw(style, None).lines for page in pages(BytesIO(text.encode()), Display(verb="", kind="markdown"))]
+    assert len(parts) > 2
+    whole = markdown_lines(text, style.width, style.palette)
+    assert [text_of(line) for part in parts for line in part] == [*map(text_of, whole), *[""] * text.endswith("\n\n")]
