@@ -1,10 +1,12 @@
-"""Keeps the garbage collector out of the launch."""
+"""Keeps the garbage collector out of the launch, and out of the user's way."""
 
 import gc
 import sys
 
 _YOUNG_OBJECTS = 10_000
 """With Python's 700, the collector would run in nearly every frame and step."""
+_DUE, _OVERDUE = 10, 300
+"""After how many collections of the middle generation the screen looks for a pause, and stops waiting for one."""
 _USUAL_TURNS, _QUICK_TURNS = sys.getswitchinterval(), 0.0005
 """How long a thread that loads may keep the screen waiting, each of the many times that an echo lets it run."""
 
@@ -21,3 +23,11 @@ def settle() -> None:
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
+
+
+def collect_in_pauses(paused: bool) -> None:
+    """For the screen, to call now and then. A full collection would hold it for several frames."""
+    # With Python's 10, a collection of the middle generation alone takes half of what a key may wait.
+    gc.set_threshold(_YOUNG_OBJECTS, 1, _OVERDUE)
+    if paused and gc.get_count()[2] >= _DUE:
+        gc.collect()

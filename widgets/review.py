@@ -53,23 +53,22 @@ class Hunks(ScrollView, can_focus=False):
         self.cursor = 0
         self._palette = palette
         self._shown = Display(verb="")
+        self.count = 0
         self._laid_out: tuple[Display, int] | None = None
         self._lines = LazyLines()
         self._starts: list[int] = []
         """The line of each hunk's heading."""
 
-    @property
-    def count(self) -> int:
-        return len(self._starts)
-
     def show(self, shown: Display, cursor: int = 0) -> None:
         """Show the files, starting at `path` or as near as possible to where the cursor was."""
-        self._shown = shown
+        self._shown, self.count = shown, len(hunks_of(shown))
         self._lay_out()
         self.select(cursor)
 
     def select(self, cursor: int) -> None:
         self.cursor = max(0, min(cursor, self.count - 1))
+        if self._laid_out != (self._shown, self._width):
+            return
         start, end = [*self._starts, len(self._lines), 0][self.cursor : self.cursor + 2]
         if not self.scroll_y <= start < end <= self.scroll_y + self.size.height:
             self.scroll_to(y=start if self.count else 0, animate=False)
@@ -107,7 +106,7 @@ class Hunks(ScrollView, can_focus=False):
 
     @property
     def _width(self) -> int:
-        return max(24, (self.size.width or self.app.size.width) - 1)
+        return max(24, self.size.width - 1)
 
     def _heading(self, hunk: int, chosen: bool) -> Line:
         palette = self._palette
@@ -120,7 +119,7 @@ class Hunks(ScrollView, can_focus=False):
         return [Segment(f"{title} ", ink(colour, bold=chosen)), Segment(_button(), ink(colour, palette.surface))]
 
     def _lay_out(self) -> None:
-        if self._laid_out == (self._shown, self._width):
+        if not self.size.width or self._laid_out == (self._shown, self._width):
             return
         self._laid_out, self._lines, self._starts = (self._shown, self._width), LazyLines(), []
         for hunk in hunks_of(self._shown):

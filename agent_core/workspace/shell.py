@@ -4,12 +4,12 @@ import base64
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jace.agent_core.settings.config import Config
-from jace.agent_core.settings.env_file import read_env
-from jace.agent_core.settings.keys import is_secret
-from jace.agent_core.settings.redact import redact_known
 from jace.agent_core.workspace.programs import find_program
+
+if TYPE_CHECKING:
+    from jace.agent_core.settings.config import Config
 
 POSIX_SHELLS = ("bash", "sh", "Git Bash")
 _WINDOWS = os.name == "nt"
@@ -39,8 +39,12 @@ _POWERSHELL = """$ProgressPreference = 'SilentlyContinue'
 if (-not $?) {{ if ($LASTEXITCODE) {{ exit $LASTEXITCODE }}; exit 1 }}"""
 
 
-def environment(config: Config) -> dict[str, str]:
+def environment(config: "Config") -> dict[str, str]:
     """A command's environment: Jace's own, less its keys. Nothing comes from a `.env` unless `pass_env` names it."""
+    # The screen finds a shell too, and would stand still while the settings' machinery loads.
+    from jace.agent_core.settings.env_file import read_env
+    from jace.agent_core.settings.keys import is_secret
+    from jace.agent_core.settings.redact import redact_known
 
     def withheld(name: str, value: str) -> bool:
         # A local server's key is often a word such as `ollama`, which an innocent variable may hold too.

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -50,6 +51,8 @@ class JaceApp(SturdyApp):
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._opening = opening
         self.look = look
+        self.last_input = 0.0
+        """When a key or the mouse was last used, by `time.monotonic`."""
         self.keymap = keys.Keymap(look.keys)
         self.palette = self._use_theme(look.palette)
         self._styled_with = self.get_css_variables()
@@ -85,7 +88,9 @@ class JaceApp(SturdyApp):
         """Apply the styles only if the theme's variables changed. Textual would do so a second time at launch."""
         if (variables := self.get_css_variables()) != self._styled_with:
             self._styled_with = variables
-            super().refresh_css(animate)
+            # Or it would paint once before the screens below have their styles, and again afterwards.
+            with self.batch_update():
+                super().refresh_css(animate)
 
     def load_dialog_styles(self) -> None:
         """Add the styles that the first frame does without. No dialog opens before there is a session."""
@@ -166,6 +171,8 @@ class JaceApp(SturdyApp):
     # What the user does
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent):
+            self.last_input = time.monotonic()
         if not self.view.connected and not event.is_forwarded and self.keyboard.hold(event):
             return
         if isinstance(event, events.MouseDown | events.MouseUp) and self.at_home and self.questions.too_new_to_click:

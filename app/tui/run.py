@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
 _TERMINAL_SECONDS = 1
+_PAUSE_SECONDS = 3
 _HUNG_UP = 129
 
 
@@ -68,7 +70,7 @@ async def _show(app: "JaceApp") -> int:
     """Raises the `JaceError` that kept the first session from starting."""
     on_signals(lambda number: app.exit(None, 128 + number), "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT")
     # A program that is not in the terminal's session, as under setsid, gets no hang-up.
-    watching = asyncio.create_task(_exit_with_the_terminal(app))
+    watching = asyncio.create_task(_watch(app))
     try:
         await app.run_async(mouse=app.look.mouse)
     finally:
@@ -79,7 +81,9 @@ async def _show(app: "JaceApp") -> int:
     return app.return_code or 0
 
 
-async def _exit_with_the_terminal(app: "JaceApp") -> None:
+async def _watch(app: "JaceApp") -> None:
+    """Exit with the terminal, and until then collect garbage when the user pauses."""
     while os.isatty(0):
         await asyncio.sleep(_TERMINAL_SECONDS)
+        launch.collect_in_pauses(time.monotonic() > app.last_input + _PAUSE_SECONDS)
     app.exit(None, _HUNG_UP)

@@ -17,7 +17,7 @@ from rich.style import Style
 from jace.agent_core.events.display import FILE_HEADING
 from jace.agent_core.text.language import tr
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, fold_at_words, hang, ink, paint, text_of
+from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, fold_at_words, hang, ink, paint
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -104,14 +104,20 @@ _SHORT_PART, _LONG_PART = 80, 300
 """How many lines of a long hunk are coloured at once."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Row:
     sign: str
     """`+`, `-`, a space, or empty for a remark that is no line of the file."""
     number: int
-    line: Line
+    text: str
+    styled: Line | None = None
+    """None until it is needed, which for most rows of a long diff is never."""
     file: str = ""
     """The file whose part of the diff this row heads."""
+
+    @property
+    def line(self) -> Line:
+        return [Segment(self.text)] if self.styled is None else self.styled
 
 
 def diff_lines(diff: str, language: str, width: int, palette: Palette) -> LazyLines:
@@ -136,7 +142,7 @@ def diff_lines(diff: str, language: str, width: int, palette: Palette) -> LazyLi
 
 def _parts(hunk: list[_Row]) -> Iterator[list[_Row]]:
     """A long hunk in parts. A lexer starts afresh in each, so each begins with a least indented paragraph."""
-    texts, start = [row.line[0].text for row in hunk], 0
+    texts, start = [row.text for row in hunk], 0
     indents = [
         len(text) - len(text.lstrip()) if text and not above else sys.maxsize for above, text in pairwise(["", *texts])
     ]
@@ -149,7 +155,7 @@ def _parts(hunk: list[_Row]) -> Iterator[list[_Row]]:
 
 def _height(part: list[_Row], width: int) -> int:
     """The lines that rows take, which are not coloured yet."""
-    may_fold = (row for row in part if len(text := row.line[0].text) > width or not text.isascii())
+    may_fold = (row for row in part if len(row.text) > width or not row.text.isascii())
     return len(part) + sum(len(fold_at_words(row.line, width)) - 1 for row in may_fold)
 
 
@@ -160,21 +166,21 @@ def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
         sign = text[:1] or " "
         if heading := FILE_HEADING.match(text):
             if not at_top:
-                yield _Row("", 0, [])
+                yield _Row("", 0, "", [])
             name, counts = text[: heading.end(1)], text[heading.end(1) :]
             line = [Segment(name, ink(palette.text, bold=True)), Segment(counts, ink(palette.muted))]
-            yield _Row("", 0, line, heading[1])
+            yield _Row("", 0, text, line, heading[1])
         elif hunk := _HUNK.match(text):
             old, new = int(hunk[1]), int(hunk[2])
             if not at_top:
-                yield _Row("", 0, [Trim("⋮", ink(palette.muted))])
+                yield _Row("", 0, "⋮", [Trim("⋮", ink(palette.muted))])
         elif sign in "+- ":
-            yield _Row(sign, old if sign == "-" else new, [Segment(text[1:])])
+            yield _Row(sign, old if sign == "-" else new, text[1:])
             old += sign != "+"
             new += sign != "-"
         else:
             text = text.replace("No newline at end of file", tr("No newline at end of file")) if sign == "\\" else text
-            yield _Row("\\" if sign == "\\" else "", 0, [Segment(text, ink(palette.muted))])
+            yield _Row("\\" if sign == "\\" else "", 0, text, [Segment(text, ink(palette.muted))])
         at_top = bool(heading)
 
 
@@ -182,9 +188,9 @@ def _highlight_hunk(hunk: list[_Row], language: str, palette: Palette) -> None:
     # Each side is lexed as a whole, so that a string or comment of several lines keeps its colour.
     for signs in ("- ", "+ "):
         side = [row for row in hunk if row.sign in signs]
-        coloured = highlight("\n".join(text_of(row.line) for row in side), language, palette)
+        coloured = highlight("\n".join(row.text for row in side), language, palette)
         for row, line in zip(side, coloured, strict=False):
-            row.line = line
+            row.styled = line
     for changed, run in groupby(hunk, key=lambda row: row.sign != " "):
         if changed:
             rows = list(run)
@@ -195,10 +201,10 @@ def _mark_words(removed: list[_Row], added: list[_Row], palette: Palette) -> Non
     """Pair each removed line with the most similar added line near it, if there is one."""
     start = 0
     for old in removed[:_MOST_PAIRS_COMPARED]:
-        before = _TOKENS.findall(text_of(old.line).lstrip())
+        before = _TOKENS.findall(old.text.lstrip())
         best: tuple[float, int, list[str], SequenceMatcher[str]] | None = None
         for index in range(start, min(start + 4, len(added))):
-            after = _TOKENS.findall(text_of(added[index].line).lstrip())
+            after = _TOKENS.findall(added[index].text.lstrip())
             if not before or max(len(before), len(after)) > _MOST_TOKENS_COMPARED:
                 continue
             matcher = SequenceMatcher(None, before, after, autojunk=False)
@@ -215,13 +221,12 @@ def _mark_words(removed: list[_Row], added: list[_Row], palette: Palette) -> Non
 
 
 def _mark(row: _Row, tokens: list[str], spans: list[tuple[int, int]], background: str) -> None:
-    plain = text_of(row.line)
-    offsets = list(accumulate(map(len, tokens), initial=len(plain) - len(plain.lstrip())))
+    offsets = list(accumulate(map(len, tokens), initial=len(row.text) - len(row.text.lstrip())))
     # The terminal's own sixteen colours have no tint that every syntax colour can be read on.
     tinted = background.startswith("#") and "NO_COLOR" not in os.environ
     style = ink(on=background) if tinted else Style(bold=True, underline=True)
     for first, last in spans:
-        row.line = paint(row.line, offsets[first], offsets[last], style)
+        row.styled = paint(row.line, offsets[first], offsets[last], style)
 
 
 def _draw(row: _Row, digits: int, width: int, palette: Palette) -> list[Line]:

@@ -27,6 +27,8 @@ _SAMPLE = Display(
 class ThemePicker(Overlay):
     """The list of themes. The whole screen previews the highlighted one."""
 
+    DEFAULT_CSS = "ThemePicker { background: transparent; }"
+
     def __init__(self, app: JaceApp, places: Places) -> None:
         files = theme_files(places)
         options = [
