@@ -49,7 +49,7 @@ async def test_the_session_outlives_an_error(place, server, make_agent, caplog):
         await user.submit("hello")
         await user.sees("Still here")
         await user.app.screen.mount(Static("Laid out"))
-        await user.sees("Laid out")
+        await user.sees("Laid out", "ValueError")
         assert widget.clicks == clicks
         assert user.text.count("ValueError") == 1
         await widget.remove()
