@@ -8,12 +8,12 @@ from jace.agent_core import events
 TAGS = """
 agent_ended agent_started assistant_message attempt_ended attempt_kept attempts_started background_ended
 background_queued board_ended board_set breaker_closed browser_chosen call_delta check_ran checks_reported
-checks_went_stale cleared command_ran committed compacted compacting context_measured deltas_withdrawn files_changed
-fork_ended fork_started goal_judged inbox_changed index_progress job_ended job_started live mail_read mail_sent masked
-model_changed notice pinned prompt_set question_answered question_asked reasoning_delta reminder request_started
-retrying rewound servers_changed session_forked session_grants session_named session_started skill_loaded spent
-status_changed summary_written task_changed teammate_joined text_delta tie_broken tool_finished tool_output
-tool_started turn_ended turn_started user_message window_learned work_task_changed
+checks_went_stale cleared command_ran command_running committed compacted compacting context_measured deltas_withdrawn
+files_changed fork_ended fork_started goal_judged inbox_changed index_progress job_ended job_started live mail_read
+mail_sent masked model_changed notice pinned priced prompt_set question_answered question_asked reasoning_delta
+reminder request_started retrying rewound servers_changed session_forked session_grants session_named session_started
+skill_loaded spent status_changed summary_written task_changed teammate_joined text_delta tie_broken tool_finished
+tool_output tool_started turn_ended turn_started user_message window_learned work_task_changed
 """
 
 
