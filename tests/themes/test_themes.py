@@ -1,6 +1,8 @@
 """Built-in themes, theme files and `/theme`."""
 
 import pytest
+from rich.color import Color as RichColor
+from rich.color import ColorSystem
 from textual.color import Color
 
 from jace.agent_core.errors import SettingsError
@@ -93,3 +95,13 @@ async def test_the_picker_previews_escape_goes_back_and_enter_saves(themes, make
 async def test_an_unknown_theme_does_not_keep_the_session_from_starting(make_agent):
     async with using(await make_agent({"ui.theme": "drak"})) as user:
         await user.sees("There is no theme 'drak'", "high-contrast")
+
+
+@pytest.mark.parametrize("name", ["dark", "light", "high-contrast"])
+def test_a_diff_stays_green_and_red_in_256_colours(name):
+    def reduced(colour):
+        return RichColor.parse(colour).downgrade(ColorSystem.EIGHT_BIT).get_truecolor()
+
+    added, removed = reduced(PALETTES[name].added), reduced(PALETTES[name].removed)
+    assert added.green > added.red
+    assert removed.red > removed.green
