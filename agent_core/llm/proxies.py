@@ -84,7 +84,8 @@ def proxy_of(scheme: str) -> Proxy | None:
     named = getproxies()
     for kind in (scheme, "all"):
         if text := named.get(kind, "").strip():
-            variables = (name for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY") if os.environ.get(name))
+            spelt = dict(os.environ)  # Windows finds a variable by either name, but lists it in capitals.
+            variables = (name for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY") if spelt.get(name))
             return Proxy.parse(next(variables, "the system's proxy setting"), text)
     return None
 

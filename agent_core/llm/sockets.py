@@ -72,10 +72,11 @@ class Socket(httpcore2.AsyncNetworkStream):
         # An idle connection that can be read has been closed by the server.
         if self._writer.is_closing():
             return True
+        socket = self._writer.get_extra_info("socket")
         if not hasattr(select, "poll"):
-            return self._reader.at_eof()
+            return self._reader.at_eof() or bool(select.select([socket], [], [], 0)[0])
         poll = select.poll()
-        poll.register(self._writer.get_extra_info("socket"), select.POLLIN)
+        poll.register(socket, select.POLLIN)
         return bool(poll.poll(0))
 
 
@@ -100,4 +101,7 @@ def _raising(late: type[Exception], failed: type[Exception]) -> Iterator[None]:
     except TimeoutError as error:
         raise late(str(error)) from error
     except OSError as error:
+        # The checks of Windows and macOS give no number, and such an error prints as a tuple.
+        if isinstance(error, ssl.SSLCertVerificationError) and error.errno is None:
+            raise failed(f"certificate verify failed: {error.args[0]}") from error
         raise failed(str(error)) from error

@@ -37,7 +37,7 @@ NEEDS = {
 _SCRIPTS_A_COMMAND = r'"execute_command",|\bexecute\('
 _POSIX_SIGNS = {
     "signals": r"send_signal\(|killpg\(|os\.kill\(",
-    "file modes": r"st_mode",
+    "file modes": r"\bst_mode",
     "fork": r'os\.fork\(|get_context\("fork"\)',
     "names that are not text": r"fsdecode\(b",
 }
