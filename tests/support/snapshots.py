@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parents[1] / "app" / "tui" / "snapshots"
 
 async def matches(user, name):
     def text():
-        shown = re.sub(r"^ jace  \S+", " jace  FOLDER", user.text)
+        shown = re.sub(r"^ jace  \S+", " jace  FOLDER", user.text).replace(r"\srv\shop", "/srv/shop")
         return re.sub(r"Jace \d\S*( *)", lambda found: "Jace VERSION".ljust(len(found[0])), shown) + "\n"
 
     size = user.app.size

@@ -1,5 +1,6 @@
 """No tool that runs unasked tells a right guess at a part of a secret from a wrong one."""
 
+import os
 import random
 import re
 import subprocess
@@ -82,7 +83,7 @@ def test_ripgrep_finds_every_line_that_has_the_shape_of_a_secret():
     lines = [TOKEN, "sk-" + LABELLED * 2, f"Authorization: Bearer {LABELLED}", f'\\"apiKey\\": \\"{LABELLED}\\"']
     lines += ["pg://me:plum@db", "export DB_PASS='lanternfish'", f"{'0a' * 16}.{LABELLED[:16]}", "AKIA" + "A1" * 8]
     assert all(MASK in masked(line, shapes(line)) for line in lines)
-    argv = [find_ripgrep({}), "--no-config", *(f"--regexp={clue}" for clue in shape_clues())]
+    argv = [find_ripgrep(os.environ), "--no-config", *(f"--regexp={clue}" for clue in shape_clues())]
     found = subprocess.run(argv, input="\n".join([*lines, "key = value"]), capture_output=True, text=True, check=True)
     assert found.stdout.splitlines() == lines
 
