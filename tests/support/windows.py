@@ -19,17 +19,25 @@ import pytest
 TESTS = str(Path(__file__).parent.parent)
 WINE = hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 NO_BASH = "Git Bash, which cannot start programs under Wine"
+NO_BIRTH = "a folder's time of creation, for which Wine gives that of its last change"
 NEEDS = {
     NO_BASH: """
         test_a_killed_host_leaves_its_unread
     """,
+    NO_BIRTH: """
+        test_a_session_that_is_open_elsewhere_can_only_be_read
+    """,
     "git": """
+        test_a_server_that_exits_on_the_probe_gets_the_old_handshake
         test_the_users_global_ignore_file_counts_inside_a_repository[settings1]
         test_sessions_in_different_folders_run_side_by_side
         test_the_doctor_names_servers_and_variables_and_shows_no_value
     """,
     "POSIX's programs, such as sh and sleep": """
         workspace/test_programs.py::test_a_program_
+        test_restarts_back_off_and_end
+        test_closing_ends_a_server_and_what_it_started
+        test_no_server_outlives_a_killed_jace
         test_hooks_are_merged_only_when_args_and_if_are_the_same_too
     """,
 }
@@ -114,7 +122,7 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    has = {NO_BASH: not WINE, "git": shutil.which("git")}
+    has = {NO_BASH: not WINE, NO_BIRTH: not WINE, "git": shutil.which("git")}
     for item in items:
         for lack, sign in _POSIX_SIGNS.items():
             if _says(item, sign) and not _says(item, r"os\.name"):

@@ -68,7 +68,14 @@ async def test_the_sessions_folders_and_rules_come_back_when_it_is_continued(mak
 async def test_policy_shows_the_folders_refusals_rules_limits_and_audit_folder(make_agent, project, home):
     flags = {"permissions.add_dirs": [str(home)], "permissions.deny": ["git_commit"], "commands.timeout": 45}
     text = await says(await make_agent(flags), "/policy")
-    for expected in (f"{project}\n", f"{home}\n", "sudo", "deny git_commit (--deny)", "45 s", f"{home}/.jace/audit"):
+    for expected in (
+        f"{project}\n",
+        f"{home}\n",
+        "sudo",
+        "deny git_commit (--deny)",
+        "45 s",
+        str(home / ".jace/audit"),
+    ):
         assert expected in text
 
 
