@@ -93,6 +93,7 @@ def answer(method, params):
 
 
 def main():
+    sys.stdin.reconfigure(encoding="utf-8")
     note(f"started {os.getpid()}")
     print(OPTIONS.get("banner", ""), end="", flush=True)
     sys.stderr.write(OPTIONS.get("stderr", "") * OPTIONS.get("times", 1))
