@@ -60,7 +60,7 @@ def on_disk(root):
         for path in (root / folder / name for name in folders + files):
             mode = path.lstat().st_mode
             data = path.readlink() if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
-            found[str(path.relative_to(root))] = (mode, data)
+            found[path.relative_to(root).as_posix()] = (mode, data)
     return found
 
 

@@ -29,6 +29,10 @@ NEEDS = {
     """,
     "git": """
         test_a_server_that_exits_on_the_probe_gets_the_old_handshake
+        test_the_first_snapshot_is_taken_while_the_model_is_awaited
+        test_without_snapshots_edited_files_are_still_saved[git
+        test_clean_frees_the_store_and_another_session_carries_on
+        test_what_a_killed_snapshot_left_behind
         test_the_users_global_ignore_file_counts_inside_a_repository[settings1]
         test_sessions_in_different_folders_run_side_by_side
         test_the_doctor_names_servers_and_variables_and_shows_no_value

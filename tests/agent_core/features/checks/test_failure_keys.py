@@ -1,5 +1,6 @@
 """Which failures of two runs are the same."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from jace.agent_core.workspace.check_commands import Check
 
 
 def keys(text, root="/shop"):
-    return Output(False, text.replace("ROOT", root), Path(root)).failures()
+    return Output(False, text.replace("ROOT/", f"{Path(root)}{os.sep}").replace("ROOT", root), Path(root)).failures()
 
 
 def python(line, statement, error="AssertionError"):
