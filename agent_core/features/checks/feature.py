@@ -49,6 +49,8 @@ class Checks(Feature):
         self._mode = ""
         self._reported = False
         self._looking, self._warming = TaskSet(), TaskSet()
+        self._put_back: FilesChanged | None = None
+        """The newest undo, redo or restore."""
         self._warm_later: asyncio.TimerHandle | None = None
 
     async def start(self, context: RunContext) -> None:
@@ -81,7 +83,8 @@ class Checks(Feature):
             case ChecksReported():
                 self._reported = True
             case FilesChanged(cause="undo" | "redo" | "restore") if self._watchers and self._board.rows:
-                self._warming.start(self._recall_passes())
+                self._put_back = event
+                self._warming.start(self._recall_passes(event))
 
     @property
     def rows(self) -> list[CheckRow]:
@@ -212,11 +215,13 @@ class Checks(Feature):
         if self._fresh and not await self.watcher(context).any_holds(self._fresh) and rows == self._board.rows:
             context.emit(ChecksWentStale())
 
-    async def _recall_passes(self) -> None:
+    async def _recall_passes(self, put_back: FilesChanged) -> None:
         """Files that are put back may be the very ones on which a check has passed."""
         context = self._runner.context()
         record = self.watcher(context).record
         now = await record.states.take()
+        if put_back is not self._put_back:  # The state may then be a mix of two moments.
+            return
         for row in self.rows:
             result = record.at(row.command, now)
             if row.status == "stale" and result and result.ran.in_project and result.ran.status == "passed":
