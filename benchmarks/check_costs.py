@@ -30,7 +30,7 @@ from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
 from support.model_server import ModelServer, Say, call
 
-SESSIONS, TURNS = 3, 4
+SESSIONS, TURNS = 7, 2
 SUMMARIES = {"ruff": "All checks passed!", "pytest": "1 passed in 0.01s", "jest": "Tests: 1 passed, 1 total"}
 
 
