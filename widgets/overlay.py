@@ -1,20 +1,56 @@
 """Screens that open over the session: their base class, and a card that Esc or a click beside it closes."""
 
+from functools import lru_cache
 from typing import ClassVar
 
+from rich.segment import Segment
+from rich.style import Style
 from textual import events
-from textual.app import ComposeResult
+from textual.app import ComposeResult, RenderResult
 from textual.binding import Binding, BindingType
+from textual.color import Color
 from textual.containers import VerticalGroup
 from textual.content import Content
+from textual.renderables.background_screen import BackgroundScreen
 from textual.screen import ModalScreen
+from textual.strip import Strip
+from textual.visual import Visual
 from textual.widget import Widget
 
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import tr
+from jace.widgets.textual_fixes import lines_of
+
+
+class _Backdrop(Visual):
+    """The screen below, tinted. Textual's own works out the colours anew for each piece of text, in every frame."""
+
+    def __init__(self, below: BackgroundScreen) -> None:
+        self._screen, self._tint = below.screen, below.color
+
+    def render_strips(self, *_: object, **__: object) -> list[Strip]:
+        return [
+            Strip([Segment(text, _tinted(style, self._tint)) for text, style, _ in line], line.cell_length)
+            for line in lines_of(self._screen)
+        ]
+
+    def get_optimal_width(self, *_: object, **__: object) -> int:
+        return self._screen.size.width
+
+    def get_height(self, *_: object, **__: object) -> int:
+        return self._screen.size.height
+
+
+@lru_cache(maxsize=512)
+def _tinted(style: Style | None, tint: Color) -> Style | None:
+    [segment] = BackgroundScreen.process_segments([Segment("", style)], tint)
+    return segment.style
 
 
 class CloseOnceScreen(ModalScreen[str | None]):
+    def render(self) -> RenderResult:
+        return _Backdrop(ground) if isinstance(ground := super().render(), BackgroundScreen) else ground
+
     def action_close(self, result: str | None = None) -> None:
         # A second key or click can arrive before the screen has gone, and would close the one below.
         if self.is_active:

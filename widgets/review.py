@@ -9,16 +9,16 @@ from typing import ClassVar
 from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.segment import Segment
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, HorizontalGroup, Vertical, VerticalScroll
+from textual.containers import Container, HorizontalGroup, VerticalScroll
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.widgets import OptionList, Static
+from textual.widgets import Static
 
 from jace.agent_core.events.display import Display
 from jace.agent_core.text import one_line, printable
@@ -29,7 +29,7 @@ from jace.widgets.fitting import left_aligned, path_end
 from jace.widgets.key_button import KeyButton
 from jace.widgets.overlay import CloseOnceScreen, Overlay
 from jace.widgets.render.display import display_lines
-from jace.widgets.render.lines import LazyLines, Line, ink, wrap_text
+from jace.widgets.render.lines import LazyLines, Line, clip, ink, wrap_text
 
 
 def _button() -> str:
@@ -133,7 +133,6 @@ class Hunks(ScrollView, can_focus=False):
 
 _WIDE = 110
 _PATH_WIDTH = 28
-_MARKS = {"Create": ("A", "$success"), "Delete": ("D", "$error"), "Change": ("M", "$warning")}
 _BUTTONS = {
     "enter": (marked("Comment"), "comment"),
     "r": (marked("Revert hunk"), "revert_hunk"),
@@ -144,8 +143,60 @@ _BUTTONS = {
 }
 
 
-class _Files(OptionList, can_focus=False):
-    pass
+class _Files(ScrollView, can_focus=False):
+    """The list of changed files. It draws only the rows in view, so that thousands cost no more than ten."""
+
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"files--chosen"}
+
+    @dataclass
+    class Clicked(Message):
+        file: int
+
+    def __init__(self, palette: Palette) -> None:
+        super().__init__()
+        self._palette = palette
+        self._files: Sequence[Display] = ()
+        self._chosen = 0
+
+    def show(self, files: Sequence[Display], chosen: int) -> None:
+        self._files, self._chosen = files, chosen
+        self.virtual_size = Size(0, len(files))
+        self._reveal()
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self._reveal()
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) and (file := at.y + self.scroll_offset.y) < len(self._files):
+            self.post_message(self.Clicked(file))
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        ground = self.get_component_rich_style("files--chosen") if y == self._chosen else self.rich_style
+        width = self.scrollable_content_region.width
+        line = clip(self._label(self._files[y]), width) if y < len(self._files) else []
+        return Strip(line).adjust_cell_length(width).apply_style(ground)
+
+    def _reveal(self) -> None:
+        if self.size:
+            self.scroll_to_region(Region(0, self._chosen, 1, 1), animate=False, immediate=True, x_axis=False)
+
+    def _label(self, shown: Display) -> Line:
+        palette = self._palette
+        marks = {"Create": ("A", palette.success), "Delete": ("D", palette.error), "Change": ("M", palette.warning)}
+        mark, colour = marks[shown.verb]
+        return [
+            Segment(f" {mark} ", ink(colour)),
+            Segment(f"{path_end(one_line(shown.path, 1000), _PATH_WIDTH)}  "),
+            Segment(f"+{shown.added} ", ink(palette.success)),
+            Segment(f"−{shown.removed}", ink(palette.error)),
+        ]
+
+
+class _Box(Container):
+    BLANK = True
 
 
 class CommentBox(Overlay):
@@ -165,6 +216,7 @@ class CommentBox(Overlay):
 
 
 class ReviewScreen(CloseOnceScreen):
+    BLANK = True
     DEFAULT_CSS = """
     ReviewScreen {
         background: $background;
@@ -174,15 +226,12 @@ class ReviewScreen(CloseOnceScreen):
         _Files {
             height: auto;
             max-height: 5;
-            padding: 0;
-            border: none;
+            overflow-x: hidden;
             border-bottom: solid $border-blurred;
             background: $background;
-            text-wrap: nowrap;
-            text-overflow: ellipsis;
         }
-        _Files > .option-list--option-highlighted { background: $primary 25%; color: $foreground; text-style: bold; }
-        _Files:ansi > .option-list--option-highlighted { background: transparent; text-style: bold underline; }
+        _Files > .files--chosen { background: $primary 25%; color: $foreground; text-style: bold; }
+        _Files:ansi > .files--chosen { background: transparent; text-style: bold underline; }
         #body.-wide { layout: horizontal; }
         #body.-wide _Files {
             width: 44;
@@ -238,7 +287,7 @@ class ReviewScreen(CloseOnceScreen):
     def __init__(self, palette: Palette) -> None:
         super().__init__()
         self.files: Sequence[Display] = ()
-        self._list = _Files()
+        self._list = _Files(palette)
         self._hunks = Hunks(palette)
         self._file = 0
         self._impacts: Mapping[str, str] = {}
@@ -247,9 +296,9 @@ class ReviewScreen(CloseOnceScreen):
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
-        with Container(id="body", classes="-wide" if self.app.size.width >= _WIDE else ""):
+        with _Box(id="body", classes="-wide" if self.app.size.width >= _WIDE else ""):
             yield self._list
-            with Vertical():
+            with _Box():
                 yield Static(id="file")
                 yield self._hunks
                 yield self._impact
@@ -272,7 +321,6 @@ class ReviewScreen(CloseOnceScreen):
             removed=removed,
         )
         self.query_one("#title", Static).update(Content(one_line(title)))
-        self._list.set_options(map(_label, files))
         self._open(self._file if same is None else same, 0 if same is None else self._hunks.cursor)
 
     def show_impacts(self, impacts: Mapping[str, str]) -> None:
@@ -291,8 +339,9 @@ class ReviewScreen(CloseOnceScreen):
     def on_resize(self, event: events.Resize) -> None:
         self.query_one("#body").set_class(event.size.width >= _WIDE, "-wide")
 
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._open(event.option_index)
+    @on(_Files.Clicked)
+    def open_clicked(self, message: _Files.Clicked) -> None:
+        self._open(message.file)
 
     def on_hunks_revert(self) -> None:
         self.action_revert_hunk()
@@ -338,14 +387,8 @@ class ReviewScreen(CloseOnceScreen):
     def _open(self, file: int, hunk: int = 0) -> None:
         self._file = max(0, min(file, len(self.files) - 1))
         shown = self.files[self._file] if self.files else Display(verb="", subject=tr("No changes are left."))
-        self._list.highlighted = self._file if self.files else None
+        self._list.show(self.files, self._file)
         heading = Content.assemble((one_line(shown.subject), "bold"), "  ", (one_line(shown.note), "$text-muted"))
         self.query_one("#file", Static).update(heading)
         self._hunks.show(shown, hunk)
         self.show_impacts(self._impacts)
-
-
-def _label(shown: Display) -> Content:
-    path = path_end(one_line(shown.path, 1000), _PATH_WIDTH)
-    counts = (f"+{shown.added}", "$success"), " ", (f"−{shown.removed}", "$error")
-    return Content.assemble(" ", _MARKS[shown.verb], " ", path, "  ", *counts)

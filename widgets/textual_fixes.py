@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import Any, ParamSpec
 
 from textual import _xterm_parser
+from textual._styles_cache import StylesCache
 from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
 from textual.app import App
 from textual.binding import Binding
@@ -196,6 +197,19 @@ def set_virtual_size(view: ScrollView, size: Size) -> None:
     """Assigning `virtual_size` would lay out the whole screen for every line that streams in."""
     view.set_reactive(ScrollView.virtual_size, size)
     view._scroll_update(size)
+
+
+# Drawing
+
+
+def lines_of(screen: Screen[Any]) -> list[Strip]:
+    """All that a screen shows. Textual's own way to them, through Rich, splits and measures each line again."""
+    return screen._compositor.render_strips()
+
+
+def forget_removed_widgets() -> None:
+    """A cache of colours holds on to the drawn lines of the last thousand widgets, which slows each collection."""
+    StylesCache.get_inner_outer.cache_clear()
 
 
 # The terminal, to which Textual gives an App no public way

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.screen import Screen
 
 from jace import themes
 from jace.agent_core.errors import HostLost, JaceError, SessionClosed
@@ -36,6 +36,10 @@ if TYPE_CHECKING:
     from jace.widgets.transcript import Transcript
 
 
+class _Home(Screen[None]):
+    BLANK = True
+
+
 class JaceApp(SturdyApp):
     """The App of `jace-tui`. It reaches an agent only through `session`."""
 
@@ -51,8 +55,6 @@ class JaceApp(SturdyApp):
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self._opening = opening
         self.look = look
-        self.last_input = 0.0
-        """When a key or the mouse was last used, by `time.monotonic`."""
         self.keymap = keys.Keymap(look.keys)
         self.palette = self._use_theme(look.palette)
         self._styled_with = self.get_css_variables()
@@ -60,6 +62,9 @@ class JaceApp(SturdyApp):
         self.sessions = Sessions(self, options)
         self.arrangement = Arrangement(self)
         self.keyboard = Keyboard(self)
+
+    def get_default_screen(self) -> Screen[None]:
+        return _Home(id="_default")
 
     def compose(self) -> ComposeResult:
         yield self.sessions.strip
@@ -171,8 +176,6 @@ class JaceApp(SturdyApp):
     # What the user does
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.InputEvent):
-            self.last_input = time.monotonic()
         if not self.view.connected and not event.is_forwarded and self.keyboard.hold(event):
             return
         if isinstance(event, events.MouseDown | events.MouseUp) and self.at_home and self.questions.too_new_to_click:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
 _TERMINAL_SECONDS = 1
-_PAUSE_SECONDS = 3
+_LULL_SECONDS = 0.1
 _HUNG_UP = 129
 
 
@@ -82,8 +82,26 @@ async def _show(app: "JaceApp") -> int:
 
 
 async def _watch(app: "JaceApp") -> None:
-    """Exit with the terminal, and until then collect garbage when the user pauses."""
+    """Exit with the terminal, and until then collect the garbage."""
+    from jace.widgets.textual_fixes import forget_removed_widgets
+
+    collecting = False
     while os.isatty(0):
         await asyncio.sleep(_TERMINAL_SECONDS)
-        launch.collect_in_pauses(time.monotonic() > app.last_input + _PAUSE_SECONDS)
+        if collecting and launch.collection_is_due():
+            await _lull()
+            forget_removed_widgets()
+            launch.collect()
+        elif not collecting and app.view.connected:
+            collecting = True
+            launch.take_over_collecting()
     app.exit(None, _HUNG_UP)
+
+
+async def _lull() -> None:
+    """Wait for a moment in which the screen has little to do, or else a second."""
+    for _ in range(10):
+        before = time.thread_time()
+        await asyncio.sleep(_LULL_SECONDS)
+        if time.thread_time() - before < _LULL_SECONDS / 4:
+            return

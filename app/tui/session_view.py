@@ -59,8 +59,14 @@ _NEWS_SECONDS = 60
 """A resumed session's older events are not news."""
 
 
+class _Conversation(Vertical):
+    BLANK = True
+
+
 class SessionView(Vertical):
     """While another session is shown, this one only keeps its events and its state."""
+
+    BLANK = True
 
     link: Link
 
@@ -79,7 +85,7 @@ class SessionView(Vertical):
         self.composer = Composer(look, app.keymap.changes)
         self.prompt = self.composer.prompt
         self.status_bar = StatusBar()
-        self._conversation = Vertical(self.welcome)
+        self._conversation = _Conversation(self.welcome)
         self._readers: list[Callable[[Sequence[Event]], None]] = []
         self._settings: dict[str, Any] = {name: getattr(look, name) for name in _LIVE_SETTINGS}
         self._unread: list[Event] = []

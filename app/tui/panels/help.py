@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import zip_longest
 from types import NoneType
 from typing import ClassVar
@@ -67,7 +68,7 @@ class Columns(Widget):
 
     def __init__(self, sections: Mapping[str, Sequence[tuple[str, str]]]) -> None:
         super().__init__()
-        self._sections = sections
+        self._lines = cache(partial(_in_columns, sections))
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width))
@@ -75,18 +76,19 @@ class Columns(Widget):
     def render(self) -> Content:
         return Content("\n").join(self._lines(self.size.width))
 
-    def _lines(self, width: int) -> list[Content]:
-        columns: list[list[Content]] = [[] for _ in range(max(1, width // _COLUMN))]
-        each = width // len(columns)
-        pad = max(len(key) for rows in self._sections.values() for key, _ in rows) + 2
-        for heading, rows in self._sections.items():
-            column = min(columns, key=len)
-            column += ([Content()] if column else []) + [Content.styled(heading, "bold")]
-            for key, what in rows:
-                lines = map(text_of, wrap_text(what, max(10, each - pad - 2), None))
-                column += [Content.assemble((f"{'' if y else key:{pad}}", "$primary"), t) for y, t in enumerate(lines)]
-        across = zip_longest(*columns, fillvalue=Content())
-        return [Content.assemble(*(cell.truncate(each, pad=True) for cell in row)) for row in across]
+
+def _in_columns(sections: Mapping[str, Sequence[tuple[str, str]]], width: int) -> list[Content]:
+    columns: list[list[Content]] = [[] for _ in range(max(1, width // _COLUMN))]
+    each = width // len(columns)
+    pad = max(len(key) for rows in sections.values() for key, _ in rows) + 2
+    for heading, rows in sections.items():
+        column = min(columns, key=len)
+        column += ([Content()] if column else []) + [Content.styled(heading, "bold")]
+        for key, what in rows:
+            lines = map(text_of, wrap_text(what, max(10, each - pad - 2), None))
+            column += [Content.assemble((f"{'' if y else key:{pad}}", "$primary"), t) for y, t in enumerate(lines)]
+    across = zip_longest(*columns, fillvalue=Content())
+    return [Content.assemble(*(cell.truncate(each, pad=True) for cell in row)) for row in across]
 
 
 class KeySheet(Overlay):

@@ -98,3 +98,15 @@ async def test_rewind_asks_where_to_and_hands_the_message_back(make_agent, serve
         await user.sees("Removed a", "The conversation is back")
         await user.until(lambda: user.app.prompt.text == "Make a file")
     assert not (project / "a").exists()
+
+
+async def test_the_list_of_files_follows_the_one_that_is_shown(make_agent, server):
+    agent = await make_agent(QUICK, answers="yes")
+    await turn(agent, server, *(write(f"f{number:02}.txt", f"text {number}\n") for number in range(12)))
+    async with using(agent) as user:
+        await user.submit("/diff")
+        await user.sees("A f00.txt  +1 −0", "text 0")
+        assert "f11.txt" not in user.text
+        user.press("left")
+        await user.sees("A f11.txt  +1 −0", "text 11")
+        assert "f00.txt" not in user.text
