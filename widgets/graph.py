@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.widgets import Static, Tree
 from textual.widgets.tree import TreeNode
 
-from jace.agent_core.events.graph import Answer, Branch, Neighbours, Symbol
+from jace.agent_core.events.graph import Row, Symbol
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, tr
 from jace.widgets.key_button import KeyButton
@@ -33,11 +33,9 @@ _AT_ONCE = 200
 class Item:
     """What a node of the tree stands for."""
 
-    symbol: Symbol
-    branch: Branch | None = None
-    """How it was reached."""
-    rest: Sequence[Branch] = ()
-    """For the last row of a long list, the branches that take its place once it is opened."""
+    symbol: Symbol | None
+    rest: Sequence[Row] = ()
+    """For the last row of a long list, the rows that take its place once it is opened."""
 
 
 Node = TreeNode[Item | None]
@@ -95,8 +93,8 @@ class GraphScreen(Overlay):
     class Attached(Message):
         symbol: Symbol
 
-    def __init__(self, answer: Answer) -> None:
-        self._trail = [answer]
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._trail = [rows]
         self._tree, self._remark = _Tree(""), Static(classes="remark")
         self._tree.show_root, self._tree.guide_depth = False, 3
         buttons = HorizontalGroup(
@@ -107,12 +105,12 @@ class GraphScreen(Overlay):
     def on_mount(self) -> None:
         self._draw()
 
-    def grow(self, node: Node | None, answer: Answer) -> None:
+    def grow(self, node: Node | None, rows: Sequence[Row]) -> None:
         if not node:
-            self._trail.append(answer)
+            self._trail.append(rows)
             self._draw()
         elif not node.children:
-            _add_relations(node, answer.found[0])
+            _add_rows(node, rows[0].rows)
 
     def say(self, *lines: str) -> None:
         self._remark.update(Content("\n".join(one_line(line, 400) for line in lines)))
@@ -120,8 +118,8 @@ class GraphScreen(Overlay):
     def on_tree_node_expanded(self, event: Tree.NodeExpanded[Item | None]) -> None:
         if event.node.data and event.node.data.rest and (parent := event.node.parent):
             event.node.remove()
-            _add_branches(parent, event.node.data.rest)
-        elif event.node.data and not event.node.children:
+            _add_rows(parent, event.node.data.rest)
+        elif event.node.data and event.node.data.symbol and not event.node.children:
             self.post_message(self.Wanted(event.node.data.symbol, event.node))
 
     def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Item | None]) -> None:
@@ -152,46 +150,31 @@ class GraphScreen(Overlay):
         return node.data.symbol if node and node.data else None
 
     def _draw(self) -> None:
-        answer, root = self._trail[-1], self._tree.clear().root
-        names = " › ".join(each.found[0].symbol.short for each in self._trail[-4:])
-        matches = len(answer.found) + len(answer.others)
+        rows, root = self._trail[-1], self._tree.clear().root
+        starts = [symbol for each in self._trail[-4:] if (symbol := each[0].symbol)]
+        matches = sum(1 if row.symbol else row.count for row in rows)
         self._card.border_title = Content(
             one_line(
-                tr("Graph: {names}", names=names)
+                tr("Graph: {names}", names=" › ".join(symbol.short for symbol in starts))
                 + (" " + tr("· {matches} of that name", matches=matches) if matches > 1 else "")
             )
         )
-        for each in answer.found:
-            _add_relations(root.add(_label(Item(each.symbol)), Item(each.symbol), expand=matches <= 2), each)
-        for symbol in answer.others:
-            root.add(_label(Item(symbol)), Item(symbol))
-        _add_notes(root, answer.notes)
+        _add_rows(root, rows, opened=matches <= 2)
         self._tree.cursor_line = 0
-        self.say(f"{answer.found[0].symbol.name} · {answer.found[0].symbol.place}", answer.found[0].symbol.signature)
+        self.say(f"{starts[-1].name} · {starts[-1].place}", starts[-1].signature)
 
 
-def _add_relations(node: Node, neighbours: Neighbours) -> None:
-    for heading, branches in neighbours.groups.items():
-        label = Text.assemble((tr(heading), "italic"), (f"  {len(branches):,}", "dim"))
-        _add_branches(node.add(label, expand=len(branches) <= _OPEN_AT_FIRST), branches)
-    _add_notes(node, neighbours.notes or ([] if neighbours.groups else [tr("No edges.")]))
-
-
-def _add_branches(node: Node, branches: Sequence[Branch]) -> None:
-    for branch in branches[:_AT_ONCE]:
-        item = Item(branch.symbol, branch)
-        _add_branches(node.add(_label(item), item, expand=bool(branch.further)), branch.further)
-    if rest := branches[_AT_ONCE:]:
-        node.add(Text(tr("{n:,} more", n=len(rest)), "dim"), Item(rest[0].symbol, rest=rest))
-
-
-def _add_notes(node: Node, notes: Sequence[str]) -> None:
-    for note in notes:
-        node.add_leaf(Text(one_line(note), "dim"))
-
-
-def _label(item: Item) -> Text:
-    guessed = "  " + tr("guessed") if item.branch and item.branch.guessed else ""
-    place = (item.branch or item.symbol).place
-    name = one_line(item.symbol.short), "" if item.branch else "bold"
-    return Text.assemble(name, (guessed, "italic"), (f"  {one_line(place)}", "dim"))
+def _add_rows(node: Node, rows: Sequence[Row], opened: bool = True) -> None:
+    for row in rows[:_AT_ONCE]:
+        if row.symbol:
+            name = one_line(row.symbol.short), "bold" if node.is_root else ""
+            guessed = "  " + tr("guessed") if row.guessed else ""
+            label = Text.assemble(name, (guessed, "italic"), (f"  {one_line(row.text)}", "dim"))
+            _add_rows(node.add(label, Item(row.symbol), expand=opened and bool(row.rows)), row.rows)
+        elif row.rows:
+            label = Text.assemble((row.text, "italic"), (f"  {row.count:,}", "dim"))
+            _add_rows(node.add(label, expand=row.count <= _OPEN_AT_FIRST), row.rows)
+        else:
+            node.add_leaf(Text(one_line(row.text), "dim"))
+    if rest := rows[_AT_ONCE:]:
+        node.add(Text(tr("{n:,} more", n=len(rest)), "dim"), Item(rest[0].symbol, rest))

@@ -98,6 +98,18 @@ class Answer(Data, frozen=True, kw_only=True):
         return list(dict.fromkeys(edge for branch in branches for edge in branch.edges))
 
 
+class Row(Data, frozen=True, kw_only=True, omit_defaults=True):
+    """A row of the tree that /graph opens. It is much lighter than a `Branch`, since the screen decodes it."""
+
+    symbol: Symbol | None = None
+    text: str = ""
+    """Where the symbol is used or defined. Without a symbol, a heading if it has rows, and else a note."""
+    guessed: bool = False
+    count: int = 0
+    """How many symbols a heading or a note stands for."""
+    rows: tuple["Row", ...] = ()
+
+
 class Impact(Data, frozen=True, kw_only=True):
     """The symbols that depend on a changed one."""
 

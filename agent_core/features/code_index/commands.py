@@ -7,7 +7,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, unquoted
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.display import Display, Report
-from jace.agent_core.events.graph import Answer
+from jace.agent_core.events.graph import Answer, Row
 from jace.agent_core.events.search import Found, IndexProgress
 from jace.agent_core.features.code_index.feature import CodeGraph, CodeSearch, graph_progress
 from jace.agent_core.features.code_index.settings import SearchSettings
@@ -43,7 +43,13 @@ async def search(agent: Agent, query: str) -> Outcome:
     return Outcome(Report(text=f"{hits_text(found)}\n\n{found.note}".rstrip()), action="search", data=found)
 
 
-async def ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> Answer:
+async def graph_rows(agent: Agent, symbol: str) -> tuple[Row, ...]:
+    from jace.agent_core.features.code_index.graph.wording import answer_rows
+
+    return answer_rows(await _ask_graph(agent, symbol))
+
+
+async def _ask_graph(agent: Agent, symbol: str, relation: str = "", depth: int = 1) -> Answer:
     from jace.agent_core.features.code_index.sources import Project
 
     agent.emit(IndexProgress(doing=tr("Reading the graph")))
@@ -81,14 +87,14 @@ async def callers_and_tests(agent: Agent, changes: Sequence[Display]) -> dict[st
 
 async def graph(agent: Agent, text: str) -> Outcome:
     from jace.agent_core.features.code_index.graph.relations import RELATIONS
-    from jace.agent_core.features.code_index.graph.wording import answer_text
+    from jace.agent_core.features.code_index.graph.wording import answer_rows, answer_text
 
     if not (words := text.split()):
         raise JaceError("Use: /graph {graph_usage}, as in /graph Cart.total callers 2.", graph_usage=_GRAPH_USAGE)
     depth = int(words.pop()[:9]) if words[1:] and words[-1].isdecimal() else 1
     relation = words.pop() if words[1:] and words[-1].lower() in RELATIONS else ""
-    answer = await ask_graph(agent, " ".join(words), relation, depth)
-    return Outcome(Report(text=answer_text(answer)), action="graph", data=answer)
+    answer = await _ask_graph(agent, " ".join(words), relation, depth)
+    return Outcome(Report(text=answer_text(answer)), action="graph", data=answer_rows(answer))
 
 
 COMMANDS = (
@@ -98,6 +104,6 @@ COMMANDS = (
 )
 QUERIES = (
     find_code,
-    ask_graph,
+    graph_rows,
     callers_and_tests,
 )

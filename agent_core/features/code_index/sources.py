@@ -240,7 +240,7 @@ class Sources:
 
     def _bytes(self, path: str) -> bytes:
         try:
-            with (self._root / path).open("rb") as file:
+            with open(f"{self._root}{os.sep}{path}", "rb") as file:  # noqa: PTH123 (pathlib is slow for thousands)
                 return file.read(self._settings.max_file_bytes + 1)
         except OSError:
             raise Skipped("unreadable") from None

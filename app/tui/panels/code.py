@@ -7,7 +7,7 @@ from textual import work
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import Result
-from jace.agent_core.events.graph import Answer
+from jace.agent_core.events.graph import Row
 from jace.agent_core.events.search import Found, IndexProgress
 from jace.agent_core.text.language import local
 from jace.agent_core.text.mentions import written
@@ -72,8 +72,8 @@ def _attach(app: JaceApp, mention: str | None) -> None:
 class GraphPanel(GraphScreen):
     """The tree of /graph. It asks about each symbol that is unfolded, and closes with the mention of one."""
 
-    def __init__(self, app: JaceApp, answer: Answer) -> None:
-        super().__init__(answer)
+    def __init__(self, app: JaceApp, rows: list[Row]) -> None:
+        super().__init__(rows)
         self._session = app.session
 
     def on_graph_screen_wanted(self, message: GraphScreen.Wanted) -> None:
@@ -85,10 +85,10 @@ class GraphPanel(GraphScreen):
 
     async def _fetch(self, wanted: GraphScreen.Wanted) -> None:
         try:
-            self.grow(wanted.node, await self._session.query("ask_graph", Answer, symbol=wanted.symbol.address))
+            self.grow(wanted.node, await self._session.query("graph_rows", list[Row], symbol=wanted.symbol.address))
         except JaceError as error:
             self.say(local(error))
 
 
 async def show_graph(app: JaceApp, result: Result) -> None:
-    _attach(app, await app.push_screen_wait(GraphPanel(app, result.data_as(Answer))))
+    _attach(app, await app.push_screen_wait(GraphPanel(app, result.data_as(list[Row]))))

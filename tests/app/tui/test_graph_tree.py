@@ -47,6 +47,13 @@ async def test_a_long_list_of_callers_is_opened_a_part_at_a_time(make_agent, pro
         assert "more" not in user.text
 
 
+async def test_a_list_too_long_for_the_screen_is_counted_whole(make_agent, project):
+    (project / "many.py").write_text("def one(): ...\n" + "".join(f"def user{n}(): one()\n" for n in range(2050)))
+    [start] = (await run_command(await make_agent(QUICK), "/graph one callers")).data
+    [callers] = start.rows
+    assert (callers.count, len(callers.rows), callers.rows[-1].text) == (2050, 2001, "50 more are not shown.")
+
+
 async def test_the_mouse_walks_the_tree(make_agent):
     async with using(await make_agent(QUICK)) as user:
         await user.submit("/graph rate callers")

@@ -1,18 +1,12 @@
-"""One project's graph, in a worker process: its cache on disk, and the answers that follow its edges."""
+"""One project's graph, in a worker process: kept up to date, and the answers that follow its edges."""
 
 import contextlib
 import gc
 import re
-import sqlite3
 import time
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.graph import Answer, Branch, Edge, Impact, Neighbours, Size, Symbol
@@ -23,27 +17,22 @@ from jace.agent_core.features.code_index.graph.links import Links
 from jace.agent_core.features.code_index.graph.names import Names
 from jace.agent_core.features.code_index.graph.reach import Reach
 from jace.agent_core.features.code_index.graph.relations import HEADINGS, Way
+from jace.agent_core.features.code_index.graph.store import FactStore
 from jace.agent_core.features.code_index.graph.symbols import Symbols, is_test
 from jace.agent_core.features.code_index.graph.wording import listed
 from jace.agent_core.features.code_index.settings import GraphSettings
-from jace.agent_core.features.code_index.sources import Project, Skipped, Sources, digest, file_stamp
+from jace.agent_core.features.code_index.sources import Project, Skipped, digest, file_stamp
 from jace.agent_core.features.code_index.syntax import language_of
 from jace.agent_core.features.code_index.worker import Report
 from jace.agent_core.llm.tokens import estimate
-from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.text import count, one_line
 from jace.agent_core.text.language import Message, marked
 
 _CALLERS: Way = ("calls", False)
 _GUESS, _OWN_FILE, _TEST = 0.05, 0.2, 0.2
 """How much less a use counts that is guessed, in the symbol's own file, or in a test."""
-_BATCH = 200
-"""How many files are saved together, so that a cancelled build is not lost."""
 _LANGUAGES = marked("The graph covers Python, Java, JavaScript, TypeScript, Go, Rust, C and C++")
-VERSION = 3
-"""The cache's version. Raise it when a reader finds anything new. Each has its own file, so others are untouched."""
-_WAIT_SECONDS, _RECENT_SECONDS = 5, 300
-_PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL")
+_RECENT_SECONDS = 300
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)(?:,(\d+))? @@")
 
 
@@ -211,8 +200,9 @@ def _ending(missing: int) -> str:
 
 class GraphService:
     def __init__(self, project: Project) -> None:
-        self._root, self._folder = project.root, project.folder / "graph"
-        self._sources, self._cache = Sources(project), Cache(self._folder)
+        self._root = project.root
+        self._store = FactStore(project)
+        self._sources = self._store.sources
         self._stamps: dict[str, int] | None = None
         self._files: dict[str, Facts] = {}
         self._matters = cache(matters)
@@ -299,7 +289,7 @@ class GraphService:
 
         # The facts of a file as it was do as well, so its reading waits for a call that asks about no tests.
         stale = [path for path in old if not is_as_it_was(path)] if tests else list(self._behind)
-        self._catch_up(report, settings, stale if is_recent else None)
+        self._catch_up(report, settings, stale if is_recent else None, hurry=False)
         self._tests, self._behind = tests or self._tests, self._behind | old.keys() if tests else set()
         self._reach.update(self._files)
         changes = {}
@@ -312,7 +302,9 @@ class GraphService:
         nearness = self._reach.nearness(changes, known)
         return {path: (nearness.get(path, 0.0), length) for path, length in known.items()}
 
-    def _catch_up(self, report: Report, settings: GraphSettings, only: list[str] | None = None) -> Walk:
+    def _catch_up(
+        self, report: Report, settings: GraphSettings, only: list[str] | None = None, hurry: bool = True
+    ) -> Walk:
         known = self._stamps or {}
         fresh = {path: file_stamp(str(self._root / path)) for path in only or () if self._matters(path)}
         if only is not None and known and all(path in known and stamp for path, stamp in fresh.items()):
@@ -322,35 +314,22 @@ class GraphService:
             self._scanned = time.monotonic()
         if stamps != self._stamps or settings != self._settings:
             with _uncollected() if self._stamps is None else contextlib.nullcontext():
-                self._read(report, stamps)
+                self._read(report, stamps, hurry)
             self._links = Links(Names(self._files, self._root.name), settings.max_guesses)
-            self._confirmer = Confirmer(self._links, self._sources, self._root, self._folder)
+            self._confirmer = Confirmer(self._links, self._sources, self._root, self._store.folder)
             self._stamps, self._settings = stamps, settings
         return Walk(self._links, self._confirmer, settings)
 
-    def _read(self, report: Report, stamps: dict[str, int]) -> None:
+    def _read(self, report: Report, stamps: dict[str, int], hurry: bool) -> None:
         before = self._stamps
         if before is None:
-            files = self._cache.load(stamps)
+            files = self._store.load(stamps)
         else:
             files = {path: facts for path, facts in self._files.items() if before[path] == stamps.get(path)}
         if before is None or before.keys() - stamps.keys():
-            self._cache.keep_only(stamps)
-        stale = [path for path in stamps if path not in files]
-        for start in range(0, len(stale), _BATCH):
-            if len(stale) > _BATCH:
-                report((start, len(stale)))
-            read = [(path, stamps[path], self._facts(path)) for path in stale[start : start + _BATCH]]
-            self._cache.save(read)
-            files.update((path, facts) for path, _, facts in read)
+            self._store.keep_only(stamps)
+        files |= self._store.read({path: stamp for path, stamp in stamps.items() if path not in files}, report, hurry)
         self._files = {path: files[path] for path in stamps}
-
-    def _facts(self, path: str) -> Facts:
-        try:
-            source = self._sources.read(path)
-        except Skipped:
-            return Facts()
-        return msgspec.structs.replace(read_facts(path, source.text), digest=source.digest)
 
 
 @contextlib.contextmanager
@@ -362,45 +341,6 @@ def _uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-class Cache:
-    def __init__(self, folder: Path) -> None:
-        self._file = folder / f"facts-{VERSION}.sqlite"
-
-    def load(self, stamps: Mapping[str, int]) -> dict[str, Facts]:
-        """The facts of the files that still have these stamps."""
-        found, decoder = {}, msgspec.msgpack.Decoder(tuple[str, int, Facts])
-        for (packed,) in self._run("SELECT packed FROM facts"):
-            with contextlib.suppress(zlib.error, msgspec.DecodeError, TypeError):
-                path, stamp, facts = decoder.decode(zlib.decompress(packed))
-                if stamps.get(path) == stamp:
-                    found[path] = facts
-        return found
-
-    def save(self, read: Iterable[tuple[str, int, Facts]]) -> None:
-        rows = [(each[0], zlib.compress(msgspec.msgpack.encode(each), 1)) for each in read]
-        self._run("REPLACE INTO facts VALUES (?, ?)", rows)
-
-    def keep_only(self, paths: Container[str]) -> None:
-        gone = [row for row in self._run("SELECT path FROM facts") if row[0] not in paths]
-        self._run("DELETE FROM facts WHERE path = ?", gone)
-
-    def _run(self, statement: str, rows: Sequence[Sequence[object]] | None = None) -> list[Any]:
-        """Run a statement. A damaged cache is removed. One that is busy, or on a full disk, is done without."""
-        try:
-            make_private_folder(self._file.parent)
-            with contextlib.closing(sqlite3.connect(self._file, timeout=_WAIT_SECONDS)) as database, database:
-                database.execute("PRAGMA synchronous = OFF")
-                database.execute("CREATE TABLE IF NOT EXISTS facts (path TEXT PRIMARY KEY, packed BLOB)")
-                return (
-                    database.execute(statement) if rows is None else database.executemany(statement, rows)
-                ).fetchall()
-        except (sqlite3.Error, OSError, UnicodeError) as error:
-            if not getattr(error, "sqlite_errorname", "").startswith(_PASSING):
-                with contextlib.suppress(OSError):
-                    self._file.unlink()
-            return []
 
 
 def changed_symbols(symbols: Symbols, path: str, lines: list[str], diff: str) -> Iterator[tuple[Symbol, bool]]:

@@ -1,16 +1,17 @@
-"""The graph's answers as text, for a model or a plain terminal."""
+"""The graph's answers as text, for a model or a plain terminal, and as the rows of the screen's tree."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-from jace.agent_core.events.graph import Answer, Branch, Impact, Symbol
+from jace.agent_core.events.graph import Answer, Branch, Impact, Neighbours, Row, Symbol
 from jace.agent_core.text import count
 from jace.agent_core.text.language import Message, speaking, tr
 
 _LISTED = 20
 _NAMED = 8
 _FEW_GUESSES = 5
+_MOST_ROWS = 2000
 
 
 def answer_text(answer: Answer) -> str:
@@ -24,6 +25,31 @@ def brief_text(answer: Answer, room: int, guesses: bool) -> str:
         while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
             most = most * 3 // 4
     return text[:room]
+
+
+def answer_rows(answer: Answer) -> tuple[Row, ...]:
+    found = (Row(symbol=each.symbol, text=each.symbol.place, rows=_relation_rows(each)) for each in answer.found)
+    others = (Row(symbol=symbol, text=symbol.place) for symbol in answer.others[:_MOST_ROWS])
+    return *found, *others, *_left_out(answer.others), *(Row(text=note) for note in answer.notes)
+
+
+def _relation_rows(neighbours: Neighbours) -> tuple[Row, ...]:
+    groups = (Row(text=tr(name), count=len(each), rows=_branch_rows(each)) for name, each in neighbours.groups.items())
+    notes = neighbours.notes or ([] if neighbours.groups else [tr("No edges.")])
+    return *groups, *(Row(text=note) for note in notes)
+
+
+def _branch_rows(branches: Sequence[Branch]) -> tuple[Row, ...]:
+    rows = (
+        Row(symbol=each.symbol, text=each.place, guessed=each.guessed, rows=_branch_rows(each.further))
+        for each in branches[:_MOST_ROWS]
+    )
+    return *rows, *_left_out(branches)
+
+
+def _left_out(listed: Sequence[object]) -> list[Row]:
+    more = len(listed) - _MOST_ROWS
+    return [Row(text=tr("{n:,} more are not shown.", n=more), count=more)] if more > 0 else []
 
 
 def impact_text(impacts: Sequence[Impact]) -> str:

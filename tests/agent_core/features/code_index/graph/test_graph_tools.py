@@ -73,6 +73,13 @@ async def test_files_that_may_not_be_read_are_not_in_the_graph(make_agent, serve
     assert "No edges" in (await hands.code_graph(symbol="rate", relation="callers")).text
 
 
+def test_a_project_that_is_read_by_several_processes_loses_no_file_now_or_from_the_cache(project):
+    lay_out(project, {f"p/m{n}.py": "import tax\ndef use(): tax.rate('')\n" for n in range(1700)})
+    for _ in range(2):
+        edges = json.loads(jace(project, "graph", "rate", "--relation", "callers", "--json").stdout)
+        assert len({edge["path"] for edge in edges}) == 1701
+
+
 def test_two_programs_print_the_same_edges_as_json(project):
     programs = [start_jace(project, "graph", "Cart.total", "--relation", "calls", "--json") for _ in range(2)]
     edge = {"relation": "calls", "confidence": "exact"}
