@@ -16,6 +16,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.client import is_command
 from jace.agent_core.events.data import encode
 from jace.agent_core.events.plain_text import Narration, allowing_flags, running_line, summary_line
+from jace.agent_core.events.progress import call_title
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.llm.client import preload
 from jace.agent_core.session import Session
@@ -27,6 +28,7 @@ from jace.app import launch
 from jace.app.signals import on_signals
 
 EXIT_CODES = {"success": 0, "failed": 1, "cancelled": 130}
+_SLOW_SECONDS = 0.7
 
 
 def read_prompt(prompt: str) -> str:
@@ -94,6 +96,7 @@ async def _respond(session: Session, config: Config, line: str, schema: str) -> 
 async def _watch(session: Session, output: str, tally: Tally, last_seq: asyncio.Future[int]) -> None:
     """Print the events up to `last_seq`, so that those of closing do not follow the summary."""
     unanswered: dict[str, Approval] = {}
+    timers: dict[str, asyncio.TimerHandle] = {}
     narration, at_terminal = Narration(unattended=True), sys.stderr.isatty()
     async for batch in session.events(None, whole=True):
         for event in batch.events:
@@ -106,10 +109,21 @@ async def _watch(session: Session, output: str, tally: Tally, last_seq: asyncio.
                 await session.cancel()
             if line := narration.line(event) or (at_terminal and running_line(event)):
                 _say(sys.stderr, line)
+            if at_terminal and event.agent_id == ev.MAIN:
+                _tell_of_slow_calls(event, timers)
             if isinstance(event, ev.QuestionAsked) and isinstance(event.question, Approval):
                 unanswered[event.question.call_id] = event.question
             elif isinstance(event, ev.ToolFinished) and event.call_id in unanswered:
                 _say(sys.stderr, f"  {allowing_flags(unanswered.pop(event.call_id))}")
+
+
+def _tell_of_slow_calls(event: ev.Event, timers: dict[str, asyncio.TimerHandle]) -> None:
+    """A shell command is always announced. Another call is announced once it has taken a while."""
+    if isinstance(event, ev.ToolStarted) and event.effect != "shell":
+        line = f"{call_title(event.display)} ..."
+        timers[event.call_id] = asyncio.get_running_loop().call_later(_SLOW_SECONDS, _say, sys.stderr, line)
+    elif isinstance(event, ev.ToolFinished) and event.call_id in timers:
+        timers.pop(event.call_id).cancel()
 
 
 def summary_fields(summary: ev.Summary) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The parts of features.py."""
+"""The parts of features.py. Importing them makes the tests' `support` package importable."""
 
 import sys
 from pathlib import Path

@@ -14,7 +14,8 @@ from jace.widgets.pager import Pager
 from support.changes import edit, git, says, shell, turn, write
 from support.commands import when_exists
 from support.every_feature import CALLS, Model, filled
-from support.model_server import Say
+from support.model_server import Say, call
+from support.plans import held
 from support.runs import notices, stored
 from support.screen import using
 from support.serving import KEY, named, serving
@@ -124,3 +125,11 @@ def test_a_headless_run_tells_a_terminal_of_a_slow_command_and_ctrl_c_stops_it(s
         terminal.wait_for("Running !until")
         terminal.process.send_signal(signal.SIGINT)
         assert terminal.wait_for_exit() == 130
+
+
+def test_a_headless_run_tells_a_terminal_of_a_slow_call(server, project):
+    server.script(Say(calls=[call("sub_agent", task="Look around.")]), reply := held("Nothing."), "Done.")
+    with Terminal([installed("jace"), "-p", "Go", "--yes"], project) as terminal:
+        terminal.wait_for("Look around. ...")
+        reply.hold.set()
+        assert terminal.wait_for_exit() == 0

@@ -111,7 +111,7 @@ def filled(template, **values):
 
 
 class Model:
-    """Makes the call that it was last given, plans two tasks that write a file each, and otherwise answers."""
+    """Makes the call that it was last given, plans and approves two tasks that each write a file, or answers."""
 
     def __init__(self):
         self.next_call = None
@@ -129,6 +129,8 @@ class Model:
             self.result = last["content"]
         elif "submit_plan" in offered:
             return submit(task("a"), task("b", "a"))
+        elif "submit_review" in offered:
+            return Say(calls=[call("submit_review", approved=True)])
         elif "write_file" in offered and (own := re.search(r"# Your task\n\[(\w+)\]", str(last["content"]))):
             return Say(calls=[call("execute_command", command=f"date >> task_{own[1]}.txt")])
         return "Done."

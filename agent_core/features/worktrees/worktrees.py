@@ -111,12 +111,19 @@ class Worktrees(Struct, frozen=True):
         branch = next(each for each in branches if each not in taken)
         base, private = start or await self.capture(await self.main.find("HEAD"))
         make_private_folder(self.folder)
-        making = asyncio.create_task(self._make(name, branch, base, check, private))
+        if (top := self.folder / name).exists():
+            raise ToolError(
+                "{top} is in the way, perhaps from a crash. Look at it, then run git worktree remove on it.", top=top
+            )
         try:
-            return await asyncio.shield(making)
-        finally:
-            # A cancel must not leave a folder that is half checked out.
-            await asyncio.wait([making])
+            await uncancelled(self.main.git("worktree", "add", "-q", "--no-checkout", "-b", branch, str(top), base))
+            git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
+            tree = Worktree(name=name, branch=branch, git_dir=str(git_dir), base=base, check=check)
+            await self.checkout(tree).git("reset", "-q", "--hard", settings=["checkout.workers=0"])
+        except asyncio.CancelledError:
+            await uncancelled(self._delete(name, [branch]))
+            raise
+        return await uncancelled(self._finish(tree, private))
 
     async def lend(self, tree: Worktree, may_copy: Callable[[Path], bool]) -> dict[str, str]:
         """Give a worktree what git ignores and its code needs to run. Returns the variables for its commands."""
@@ -228,27 +235,24 @@ class Worktrees(Struct, frozen=True):
 
     async def discard(self, name: str) -> None:
         """Delete a worktree with its branch and all its work, also one that a kill has left half made."""
+        await self._delete(name, [f"jace/{name}", f"jace-{name}"])
+
+    async def _delete(self, name: str, branches: Collection[str]) -> None:
         await asyncio.to_thread(remove_folder, self.folder / name)
         await self.main.git("worktree", "remove", "--force", "--force", str(self.folder / name), fine=(0, 128))
         await self._forget(name)
-        for stem in ("jace/", "jace-"):
-            if await self.main.find(branch := f"refs/heads/{stem}{name}"):
-                await self.main.git("update-ref", "-d", branch)
+        for branch in branches:
+            if await self.main.find(ref := f"refs/heads/{branch}"):
+                await self.main.git("update-ref", "-d", ref)
 
     async def _forget(self, name: str) -> None:
         await asyncio.to_thread(shutil.rmtree, self._originals(name), ignore_errors=True)
         await self._record(name, None)
 
-    async def _make(self, name: str, branch: str, base: str, check: str, private: list[str]) -> Worktree:
-        if (top := self.folder / name).exists():
-            raise ToolError(
-                "{top} is in the way, perhaps from a crash. Look at it, then run git worktree remove on it.", top=top
-            )
-        await self.main.git("worktree", "add", "-q", "--no-checkout", "-b", branch, str(top), base)
-        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()
-        tree = Worktree(name=name, branch=branch, git_dir=str(git_dir), base=base, check=check)
-        await self.checkout(tree).git("reset", "-q", "--hard")
-        self.root(name).mkdir(parents=True, exist_ok=True)
+    async def _finish(self, tree: Worktree, private: list[str]) -> Worktree:
+        """Give a new worktree its private files, and record it."""
+        top = self.folder / tree.name
+        self.root(tree.name).mkdir(parents=True, exist_ok=True)
         await asyncio.to_thread(shutil.rmtree, self._originals(tree.name), ignore_errors=True)
         files = await asyncio.to_thread(lambda: {path: File.at(self.main.top / path) for path in private})
         await self.set_originals(tree, files)

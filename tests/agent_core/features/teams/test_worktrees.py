@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shutil
 from pathlib import Path
 
@@ -260,3 +261,21 @@ async def test_read_only_mode_makes_no_branch(make_agent, cast, repo):
     before = sorted((repo / ".git").rglob("*"))
     await (await make_agent({"permissions.mode": "read-only"})).send("Go.")
     assert sorted((repo / ".git").rglob("*")) == before
+
+
+async def test_a_cancel_during_a_long_checkout_leaves_no_trace(make_agent, repo, tmp_path, monkeypatch):
+    (slow := tmp_path / "bin" / "git").parent.mkdir()
+    checking_out = tmp_path / "checking-out"
+    slow.write_text(
+        f'#!/bin/sh\ncase "$*" in *--hard) touch {checking_out}; sleep 600;; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    slow.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{slow.parent}{os.pathsep}{os.environ['PATH']}")
+    git(repo, "branch", "jace/w")
+    before, agent = git_state(repo), await make_agent()
+    making = asyncio.create_task(new(agent))
+    await commands.until(checking_out.exists)
+    making.cancel()
+    await asyncio.wait([making])
+    assert git_state(repo) == before and len(git(repo, "worktree", "list").splitlines()) == 1
+    assert not list(agent.config.folder("worktrees").glob("*/w"))
