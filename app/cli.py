@@ -155,13 +155,13 @@ def _console_in_host(started: "StartedHost", config: "Config") -> int:
 
 
 def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
-    from jace.agent_core.workspace.programs import own_command
     from jace.app.host.client import RemoteSession
+    from jace.app.way_back import way_back
 
     for session in sessions:
         if isinstance(session, RemoteSession) and (state := session.last_state):
             name = f"“{one_line(state.title, 40)}”" if state.title else tr("The session")
-            join = f"{own_command('jace-tui')} --resume {state.session_id}{_folder_argument(state)}"
+            join = way_back(f"--resume {state.session_id}", state.status.folder)
             if session.left_frozen:
                 _say(printable(session.frozen_farewell))
             elif session.goes_on:
@@ -173,18 +173,10 @@ def _say_how_to_return(sessions: "list[SessionProtocol]") -> None:
 
 
 def _say_how_to_continue(state: "State", front_end: str) -> None:
-    from jace.agent_core.workspace.programs import own_command
+    from jace.app.way_back import way_back
 
     if state.turns:
-        program = own_command("jace-tui") if front_end == "full" else f"{own_command()} --ui {front_end}"
-        _say(tr("Carry on with: {command}", command=f"{program} --continue{_folder_argument(state)}"))
-
-
-def _folder_argument(state: "State") -> str:
-    import shlex
-
-    root = state.status.folder
-    return "" if Path(root) == Path.cwd() else f" {shlex.quote(printable(root))}"
+        _say(tr("Carry on with: {command}", command=way_back("--continue", state.status.folder, front_end)))
 
 
 def _say(text: str) -> None:

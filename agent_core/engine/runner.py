@@ -27,7 +27,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.storage.log import SessionLog, not_rewound
 from jace.agent_core.storage.tally import Tally
-from jace.agent_core.text.language import local, tr
+from jace.agent_core.text.language import Message, local, tr
 from jace.agent_core.tools.base import RunContext, Tool
 from jace.agent_core.tools.registry import Registry
 from jace.agent_core.workspace.workspace import Workspace
@@ -239,7 +239,7 @@ class Runner:
         assignment: Assignment,
         started: AgentStarted,
         opening: ev.UserMessage,
-        text: str = "",
+        text: str | Message = "",
         conclude: Callable[[Ending], Awaitable[Ending]] | None = None,
     ) -> Ending:
         """Run any agent but the main one, between `AgentStarted` and `AgentEnded`.
@@ -256,7 +256,7 @@ class Runner:
             if not history.messages:
                 await self.deliver(opening, agent_id, assignment.root)
             if text:
-                self.bus.publish_as(agent_id, ev.UserMessage(text=text))
+                self.bus.publish_as(agent_id, ev.UserMessage(text=str(text), typed=Message.of(text).translation))
             ending = await self.run(assignment)
             if conclude:
                 ending = await conclude(ending)

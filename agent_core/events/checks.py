@@ -5,7 +5,7 @@ from jace.agent_core.events import CheckResult, CheckStatus, Event, SessionStart
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.data import Data
 from jace.agent_core.text import local_some
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, marked, plural, tr
 
 CALLER = "check"
 """What the id of a call starts with when Jace runs a check."""
@@ -68,8 +68,11 @@ class CheckRow(Data, frozen=True, kw_only=True):
 
     @property
     def text(self) -> Message:
-        line = Message(_LINES[self.status], name=self.name)
-        return Message("{check} ({note})", check=line, note=self.note) if self.note else line
+        line, note = Message(_LINES[self.status], name=self.name), self.note
+        number = note.partition(" ")[0]
+        if self.status == "passed" and (digits := number.replace(",", "")).isdecimal():
+            note = note.replace(tr("{n} passed", n=number), plural("{n} test", "{n} tests", int(digits)), 1)
+        return Message("{check} ({note})", check=line, note=note) if note else line
 
 
 class ChecksReported(Event, frozen=True, kw_only=True):

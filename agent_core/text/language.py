@@ -3,6 +3,7 @@
 `scripts/translations` collects the marked texts into `zh.po`, and compiles that.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -96,10 +97,11 @@ class Message:
         english = said if isinstance(said, str) else said.strerror or str(said)
         if language() == "en":
             return cls.verbatim(english)
-        from jace.agent_core.text.details import BY_ERRNO
+        from jace.agent_core.text.details import BY_ERRNO, OF_PARSERS
+        from jace.agent_core.text.stored_english import retranslated
 
         known = BY_ERRNO.get(said.errno or 0) if isinstance(said, OSError) else None
-        return cls._of(english, tr(known or english))
+        return cls._of(english, tr(known) if known else retranslated(tr(english), OF_PARSERS))
 
     @classmethod
     def for_model(cls, text: str) -> "Message":
@@ -166,6 +168,8 @@ def _for_reader(value: object) -> object:
         return str(value) if hasattr(value, "local") else value
     if isinstance(value, OSError) and (why := Message.detail(value).translation):
         return f"{why}：{value.filename}" if value.filename else why
+    if isinstance(value, ValueError | re.error) and not hasattr(value, "local"):
+        return Message.detail(str(value)).local
     return getattr(value, "local", value)
 
 

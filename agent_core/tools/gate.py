@@ -27,6 +27,11 @@ _MOST_TOGETHER = 9
 _AGREES = ("yes", "always", "sandbox")
 _CHANGED = marked("This has changed since you saw it.")
 _COVERED = Answer(choice="yes")
+_ALLOWED_FOR: dict[Scope, str] = {
+    "session": marked("The user approved it, and allowed {rules} for the session."),
+    "project": marked("The user approved it, and allowed {rules} for the project."),
+    "user": marked("The user approved it, and allowed {rules} for the user."),
+}
 MustAsk = Callable[[Call, RunContext], Awaitable[str | Message]]
 
 
@@ -265,7 +270,7 @@ async def _answered(call: Call, display: Display, verdict: Verdict, answer: Answ
             context.secrets.approve(verdict.secret_files)
         confined = verdict.confined or (answer.choice == "sandbox" and bool(call.action.command))
         if answer.choice == "always" and verdict.rules and await _remember(verdict.rules, answer.scope, context):
-            reason = f"The user approved it, and allowed {', '.join(verdict.rules)} for the {answer.scope}."
+            reason = _ALLOWED_FOR[answer.scope].format(rules=", ".join(verdict.rules))
             await context.asker.review()
         return Decision(call, display, verdict.risk, answer.by, reason=reason, confined=confined)
     if answer.choice == "skip":

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections import deque
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from importlib.metadata import version
@@ -21,20 +20,19 @@ from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Console, Ui
 from jace.agent_core.storage.blobs import Blobs
-from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.text import printable
-from jace.agent_core.text.language import local, plural, tr
-from jace.agent_core.workspace.programs import own_command
+from jace.agent_core.text.language import local, tr
 from jace.app.console.dialogue import Dialogue
 from jace.app.console.questions import put
+from jace.app.console.recap import recap
 from jace.app.follower import Follower
 from jace.app.host.client import RemoteSession, is_frozen, join
 from jace.app.signals import on_signals
+from jace.app.way_back import way_back
 
 HUNG_UP = 129
 """The exit code when the terminal has gone, as after SIGHUP."""
-_STREAMED = (ev.RequestStarted, ev.TextDelta, ev.ReasoningDelta, ev.CallDelta, ev.DeltasWithdrawn, ev.ToolOutput)
 
 
 class FrontEnd(Protocol):
@@ -117,11 +115,9 @@ class Conversation:
             if self._stops:
                 await self.session.close()
             elif await self.session.detach():
-                text = tr(
-                    "This session goes on. To join it again: {jace} --resume {id}",
-                    jace=own_command(),
-                    id=self.state.session_id,
-                )
+                front_end = self.config.settings.ui.front_end
+                command = way_back(f"--resume {self.state.session_id}", self.state.status.folder, front_end)
+                text = tr("This session goes on. To join it again: {command}", command=command)
                 if isinstance(self.session, RemoteSession) and self.session.left_frozen:
                     text = self.session.frozen_farewell
                 self._front_end.apply([ev.Notice(text=text)])
@@ -251,8 +247,7 @@ class Conversation:
             if isinstance(event, ev.TurnEnded) and event.agent_id == ev.MAIN:
                 self.last_status = event.summary.status
         if past := events[start + 1 :]:
-            recent = _recap([event for event in past if event.durable], self.config.settings.console.recent_turns)
-            events = [*events[: start + 1], *recent, *_still_current(past)]
+            events = [*events[: start + 1], *recap(past, self.config.settings.console.recent_turns)]
         self._front_end.apply(events)
         if self.state.inbox and not self.state.busy:
             await self._cancel(*(item.id for item in self.state.inbox))
@@ -373,30 +368,3 @@ class Conversation:
 
 def _is_about_leaving(asked: ev.QuestionAsked) -> bool:
     return isinstance(asked.question, Choice) and asked.question.topic == "exit"
-
-
-def _still_current(past: Sequence[ev.Event]) -> list[ev.Event]:
-    """The passing events of a session that is joined, without the pieces of what has since been stored whole."""
-    ends = (ev.AssistantMessage, ev.ToolFinished, ev.TurnEnded, ev.Retrying)
-    stored_to = max((event.seq for event in past if isinstance(event, ends)), default=0)
-    return [e for e in past if not e.durable and not (isinstance(e, _STREAMED) and e.seq < stored_to)]
-
-
-def _recap(stored: Sequence[ev.Event], most: int) -> list[ev.Event]:
-    """The last turns of a stored conversation, to show when it is resumed."""
-    turns: deque[list[ev.Event]] = deque([[]], maxlen=most)
-    total = 0
-    for event in not_rewound(lambda: stored):
-        if isinstance(event, ev.Cleared):
-            turns, total = deque([[]], most), 0
-        elif isinstance(event, ev.TurnStarted) and event.agent_id == ev.MAIN:
-            turns.append([event])
-            total += 1
-        else:
-            turns[-1].append(event)
-    shown = [event for turn in turns for event in turn]
-    if total > len(turns):
-        shown.insert(
-            0, ev.Notice(text=plural("{n} earlier turn not shown.", "{n} earlier turns not shown.", total - len(turns)))
-        )
-    return shown

@@ -16,6 +16,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 
 from jace.agent_core.text.language import marked, tr
+from jace.agent_core.workspace.programs import own_command
 from jace.app.demo import sample
 
 Json = dict[str, Any]
@@ -46,7 +47,7 @@ _TASKS: list[Json] = [
 _STUCK = marked("The step was refused or did not work, and a script has no second idea.")
 _OFF_SCRIPT = marked(
     "I am a script, so I cannot read your words. `/plan {goal}` plays the tour. "
-    "For a real model, leave with `/exit` and run `jace-tui` in a project of yours."
+    "For a real model, leave with `/exit` and run `{jace}` in a project of yours."
 )
 _SECONDS_A_WORD = 0.015
 
@@ -72,7 +73,7 @@ def next_line(request: Json, root: Path) -> Line:
     if tasks := re.findall(r"# Your task\n\[(.*?)\]", brief):
         result = next((message["content"] for message in reversed(messages) if message["role"] == "tool"), "")
         return _work(tasks[-1], calls, result, root)
-    return Line(tr(_OFF_SCRIPT, goal=tr(GOAL)))
+    return Line(tr(_OFF_SCRIPT, goal=tr(GOAL), jace=own_command("jace-tui")))
 
 
 def _plan(calls: list[str]) -> Line:

@@ -133,7 +133,7 @@ def agent_flags(options: argparse.Namespace) -> dict[str, Any]:
 def _next_greeting(started: StartedHost) -> Greeting:
     if greeting := _greeting(started.connection):
         return greeting
-    raise HostLost(tr("The session's host ended as it started. `jace doctor` checks the installation."))
+    raise HostLost(tr("The session's host ended as it started. `{jace} doctor` checks the installation.", jace=_jace()))
 
 
 def _greeting(connection: socket.socket, hello: str = "") -> Greeting | None:
@@ -362,8 +362,12 @@ class RemoteSession:
     def _gone(self) -> JaceError:
         if self._left or (self._channel and self._channel.said_goodbye):
             return SessionClosed("Session {id} has been closed.", id=self.session_id)
-        saved = self.stored
-        way = tr("All that it showed is saved. To go on: {jace} --resume {id}", jace=_jace(), id=self.session_id)
+        from jace.app.way_back import way_back
+
+        saved, folder = self.stored, self.last_state.status.folder if self.last_state else ""
+        way = tr(
+            "All that it showed is saved. To go on: {command}", command=way_back(f"--resume {self.session_id}", folder)
+        )
         fix = f" {way}" if saved else ""
         return HostLost(
             tr("The session's host died, with its commands.{fix}", fix=fix), self.session_id if saved else ""

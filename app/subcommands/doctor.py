@@ -30,7 +30,7 @@ from jace.agent_core.settings.load import load
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.text import language, local_duration, one_line, printable, tokens
 from jace.agent_core.text.language import language_for, local, marked, plural, tr, tr_as, use_language
-from jace.agent_core.workspace.programs import find_program
+from jace.agent_core.workspace.programs import find_program, own_command
 from jace.agent_core.workspace.search import find_ripgrep
 from jace.app.theme_files import starting_theme
 from jace.widgets.render.lines import text_of, wrap_text
@@ -164,7 +164,9 @@ async def model(config: Config, seconds: float) -> AsyncIterator[Finding]:
         endpoint = resolve(config)
     except JaceError as error:
         yield Finding("fail", _KEYS, tr("There is no model with an address and, where it needs one, a key."))
-        yield Finding("fail", "model", local(error), tr("jace-tui --demo shows Jace without a model."))
+        yield Finding(
+            "fail", "model", local(error), tr("{jace} --demo shows Jace without a model.", jace=own_command("jace-tui"))
+        )
         return
     for finding in _keys(config, endpoint):
         yield finding

@@ -7,7 +7,7 @@ from support.runs import jace
 from support.screen import QUICK, using
 from support.tool_calls import lay_out
 
-PASSED = "Checks: unittest passed (2 passed)."
+PASSED = "Checks: unittest passed (2 tests)."
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from support.checks import BREAK_TOTAL, TIDY, replies, shop
 from support.model_server import Fail, Say, call
 from support.plans import Cast, submit, task
 from support.runs import said, stored
-from support.teams import Troupe
+from support.teams import Troupe, verdict
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ async def test_attempts_are_ranked_in_chinese(make_agent, server, project, home,
 
     assert "已保留尝试 B。" in composed(agent).local_text
     assert "检查未通过" in composed(agent).local_text
-    assert "个通过" in summary.checked
+    assert "通过（2 个测试" in summary.checked
     await agent.send("What now?")
     assert "failed checks" in said(cast.requests["main"][0])
 
@@ -84,9 +84,9 @@ async def test_an_export_has_the_checks_in_english(make_agent, server, project, 
     summary = await agent.send("Go.")
     await run_command(agent, "/export out.md")
 
-    assert "个通过" in summary.checked
+    assert "通过（1 个测试" in summary.checked
     last = (project / "out.md").read_text(encoding="utf-8").splitlines()[-1]
-    assert "Checks: unittest passed (1 passed" in last and "Tests were weakened" in last
+    assert "Checks: unittest passed (1 test" in last and "Tests were weakened" in last
     assert not re.search("[\u3000-\u9fff]", last)
 
 
@@ -121,3 +121,16 @@ async def test_the_line_after_an_answer_given_in_advance_is_in_each_readers_lang
 
     assert composed(agent).local_text == "好了。\n\n已通过：`test -f a.py`"
     assert composed(agent).reply.text == "好了。\n\nPassed: `test -f a.py`"
+
+
+async def test_the_briefs_of_a_planner_a_worker_and_a_reviewer_are_shown_in_chinese(make_agent, server):
+    cast = Troupe(server)
+    cast.script("planner", submit(task("a"), task("b", "a", check="true")))
+    cast.script("review b", verdict(False, "No."))
+    agent = await make_agent(answers="yes")
+    assert (await agent.send("Go.", "team")).status == "success"
+
+    shown = "\n".join(event.shown for event in stored(agent, ev.UserMessage))
+    headings = {"目标", "整个计划的目标", "前置任务的结果", "你的任务", "待审查的任务", "审查意见"}
+    assert headings <= set(re.findall("(?m)^# (.*)", shown))
+    assert not re.search("(?m)^# [A-Za-z]|Jace runs|reviewer", shown)

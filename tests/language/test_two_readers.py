@@ -8,6 +8,7 @@ import pytest
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.text.language import use_language
+from support.changes import shell
 from support.memory import checkpoint
 from support.model_server import Fail, Say, call
 from support.runs import results
@@ -88,3 +89,31 @@ async def test_what_the_system_and_a_parser_say_is_translated(make_agent, make_c
     with pytest.raises(SettingsError, match="Invalid value") as raised:
         make_config()
     assert "值无效" in raised.value.local
+
+
+async def test_the_audit_is_stored_in_english_and_shown_in_chinese(make_agent, server):
+    server.script(Say(calls=[shell("touch a"), shell("touch b")]), "Done.")
+    agent = await make_agent({"permissions.allow": ["execute_command(touch a)"]})
+    await agent.send("Go.")
+
+    reasons = [row[-1] for row in (await run_command(agent, "/audit")).report.rows]
+    assert reasons[0] == "规则 execute_command(touch a) 允许此操作。"
+    assert reasons[1].startswith("需要批准，但无人可问。") and not re.search("[a-z]+ [a-z]+", reasons[1])
+    (file,) = agent.config.folder("audit").iterdir()
+    assert not CHINESE.search(file.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("text", "english", "chinese_words"),
+    [
+        ("[ui]\n[ui]\n", "Cannot declare ('ui',) twice", "不能重复声明 ('ui',)"),
+        ('model = "a\n', "Illegal character '\\n'", "非法字符 '\\n'"),
+    ],
+)
+def test_a_parsers_words_are_translated_with_their_values(make_config, home, text, english, chinese_words):
+    (home / ".jace").mkdir(exist_ok=True)
+    (home / ".jace" / "config.toml").write_text(text)
+    with pytest.raises(SettingsError) as refusal:
+        make_config()
+
+    assert english in str(refusal.value) and chinese_words in refusal.value.local

@@ -105,3 +105,11 @@ def test_a_diff_stays_green_and_red_in_256_colours(name):
     added, removed = reduced(PALETTES[name].added), reduced(PALETTES[name].removed)
     assert added.green > added.red
     assert removed.red > removed.green
+
+
+def test_the_dark_ground_of_code_and_messages_stays_a_lighter_grey_in_256_colours():
+    ground, surface = (
+        RichColor.parse(colour).downgrade(ColorSystem.EIGHT_BIT).get_truecolor()
+        for colour in (PALETTES["dark"].background, PALETTES["dark"].surface)
+    )
+    assert surface.red == surface.green == surface.blue > ground.red

@@ -10,6 +10,7 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.attempts.ranking import Result
 from jace.agent_core.features.plans.agents import PlanAgents
+from jace.agent_core.features.plans.wording import section
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, local, marked, tr
@@ -52,8 +53,12 @@ async def break_tie(agents: PlanAgents, round_: Round, tied: list[Result]) -> Ti
     runner, in_order = agents.runner, sorted(tied, key=lambda each: each.letter)
     endpoint, submit = runner.model.for_role("reviewer").chosen, SubmitChoice([each.letter for each in in_order])
     room = min(_DIFF_TOKENS, endpoint.context_window // 3) if endpoint and endpoint.context_window else _DIFF_TOKENS
-    parts = [f"# The task\n{round_.task}", *(f"The user added: {note.text}" for note in agents.notes)]
-    parts += [f"# Attempt {each.letter}\n{shorten(each.patch, room // len(tied), _CUT)}" for each in in_order]
+    parts = [section(Message("The task"), round_.task)]
+    parts += [Message("The user added: {text}", text=note.text) for note in agents.notes]
+    parts += [
+        section(Message("Attempt {letter}", letter=each.letter), shorten(each.patch, room // len(tied), _CUT))
+        for each in in_order
+    ]
     assignment = Assignment(
         f"attempts-{round_.id}-reviewer",
         Path(__file__).with_name("reviewer.md").read_text(encoding="utf-8"),
@@ -61,10 +66,11 @@ async def break_tie(agents: PlanAgents, round_: Round, tied: list[Result]) -> Ti
         "reviewer",
         limits_for(runner.config, _STEPS),
         [ReadOnly(), submit],
+        reads_only=True,
     )
     try:
         started = AgentStarted(name=tr("reviewer"), role="reviewer")
-        ending = await runner.run_child(assignment, started, agents.openings.worker, "\n\n".join(parts))
+        ending = await runner.run_child(assignment, started, agents.openings.worker, Message.joined("\n\n", parts))
     finally:
         runner.release(assignment.agent_id)
     tie = Message(

@@ -11,6 +11,7 @@ from jace.agent_core.events.display import Report
 from jace.agent_core.features.audit.audit_log import Record, latest
 from jace.agent_core.text import local_duration, one_line
 from jace.agent_core.text.language import marked, plural, tr, tr_as
+from jace.agent_core.text.stored_english import retranslated
 
 _WORDS = (
     marked("allow"),
@@ -61,7 +62,7 @@ def _row(record: Record) -> tuple[str, ...]:
         one_line(f"{record.tool} {subject}", 70),
         _word(record.approver),
         local_duration(record.duration_ms / 1000),
-        one_line(tr(record.reason), 100),
+        one_line(retranslated(record.reason), 100),
     )
 
 

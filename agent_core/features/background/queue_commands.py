@@ -17,6 +17,7 @@ from jace.agent_core.storage.codec import read_events
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import local_time, one_line, printable
 from jace.agent_core.text.language import Message, tr
+from jace.agent_core.workspace.programs import own_command
 
 _CANCEL_SECONDS = 5
 
@@ -44,7 +45,7 @@ class QueueCommands:
     def receipt(self, task: QueuedTask) -> Report:
         lines = [tr("Queued background task {id}: {prompt}", id=task.id, prompt=one_line(task.prompt, 100))]
         if not (self._listener and self._config.table(BackgroundSettings).work):
-            lines.append(tr("It is worked by an open Jace, or by: jace task work"))
+            lines.append(tr("It is worked by an open Jace, or by: {jace} task work", jace=own_command()))
         if not any((folder / ".git").exists() for folder in (task.project, *task.project.parents)):
             lines.append(
                 tr("Without git it gets no worktree, and can edit only what a saved rule allows (see /rules).")

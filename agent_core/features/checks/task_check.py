@@ -30,7 +30,11 @@ class CheckFailed(ToolError):
         )
         self.ran = ran
         """Whether the check ran. False when the gate refused it, which no worker can fix."""
-        self.feedback = f"{fact}\n{output}\n\nFix the cause, not the check. Then give your whole result again."
+        self.feedback = Message(
+            "{fact}\n{output}\n\nFix the cause, not the check. Then give your whole result again.",
+            fact=fact,
+            output=output,
+        )
 
 
 class OwnRun(Hook):

@@ -28,6 +28,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.keys import dotted
 from jace.agent_core.text import money, money_message
 from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.workspace.programs import own_command
 
 log = logging.getLogger(__name__)
 
@@ -327,9 +328,10 @@ def _require_price(name: str, currency: str, currencies: Iterable[str]) -> str:
         problem = Message("The price of {name} is unknown, so the spending cap cannot count it.", name=name)
     command = " ".join(["/cost price INPUT OUTPUT", *counted[:1]])
     raise SettingsError(
-        "{problem} Set its price for a million tokens, 0 if it is free: jace --model {name} -p "
+        "{problem} Set its price for a million tokens, 0 if it is free: {jace} --model {name} -p "
         '"{command}", or input_price and output_price under [{dotted}] in config.toml.',
         problem=problem,
+        jace=own_command(),
         name=name,
         command=command,
         dotted=dotted(("models", name)),

@@ -15,6 +15,7 @@ from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import plural, tr
+from jace.agent_core.workspace.programs import own_command
 
 
 async def findings(config: Config, seconds: float, window: int | None) -> AsyncIterator[Finding]:
@@ -54,7 +55,8 @@ def _finding(server: Server, seconds: float) -> Finding:
         return Finding("ok", "MCP", tr("{name}: disabled", name=server.name))
     if server.wants_sign_in:
         fix = tr(
-            "Run jace -p {command}, or add a token to its headers in {file}.",
+            "Run {jace} -p {command}, or add a token to its headers in {file}.",
+            jace=own_command(),
             command=shlex.quote(f"/mcp login {server.name}"),
             file=server.entry.source,
         )

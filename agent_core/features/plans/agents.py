@@ -32,7 +32,7 @@ ROLES = {
 }
 _EARLIER_IMAGES = 4
 _WORKER_TOKENS = 1200
-STEERING = "The user says this to all who work on the request. Follow it where it bears on your own part:"
+STEERING = marked("The user says this to all who work on the request. Follow it where it bears on your own part:")
 _FATAL_ERRORS = ("auth", "balance", "missing", "unreachable")
 
 
@@ -95,7 +95,11 @@ class PlanAgents(Hook):
         self._halt: Halt | None = None
 
     async def run(
-        self, assignment: Assignment, text: str, role: Literal["planner", "worker", "reviewer"], task: str = ""
+        self,
+        assignment: Assignment,
+        text: str | Message,
+        role: Literal["planner", "worker", "reviewer"],
+        task: str = "",
     ) -> Ending:
         """Have an agent answer `text`. Raises `Halt` where no other agent would fare better."""
         opening = self.openings.planner if role == "planner" else self.openings.worker
@@ -126,8 +130,9 @@ class PlanAgents(Hook):
         agent_id = run.context.agent_id
         news, self._told[agent_id] = self.notes[self._told.get(agent_id, 0) :], len(self.notes)
         for note in news:
-            text = f"{STEERING}\n{note.text}"
-            run.context.emit(UserMessage(text=text, attachments=note.attachments, images=note.images, steering=True))
+            text = Message.joined("\n", [Message(STEERING), note.text])
+            told = UserMessage(text=str(text), typed=text.translation, steering=True)
+            run.context.emit(replace(told, attachments=note.attachments, images=note.images))
         return bool(news)
 
     def _stops_all_agents(self, cause: Exception | None) -> bool:

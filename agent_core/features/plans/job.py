@@ -13,7 +13,7 @@ from jace.agent_core.events.tasks import ACTIVE, TaskState
 from jace.agent_core.features.checks.task_check import CheckFailed, OwnRun, run_check
 from jace.agent_core.features.plans.agents import PlanAgents
 from jace.agent_core.features.plans.settings import PlanSettings
-from jace.agent_core.features.plans.wording import results
+from jace.agent_core.features.plans.wording import section, task_text, told_results
 from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.registry import Registry
@@ -50,25 +50,28 @@ class Job:
         self._approvals = _Approvals(agents.approved)
         self._passed_before = len(agents.passed)
 
-    def brief(self) -> str:
+    def brief(self) -> Message:
         """The worker's first instructions. They start with the goal, which all tasks share."""
         task, needed = self.task, [self.board.nodes[name] for name in self.task.depends_on]
-        parts = [f"# The goal of the whole plan\n{self.board.goal}"]
+        parts = [section(Message("The goal of the whole plan"), self.board.goal)]
         if needed:
-            parts.append(f"# Results of the tasks that yours depends on\n{results(needed, self.agents.room)}")
-        parts.append(f"# Your task\n[{task.id}] {task.title} ({task.type})\n{task.description}".rstrip())
+            results = told_results(needed, self.agents.room)
+            parts.append(section(Message("Results of the tasks that yours depends on"), results))
+        parts.append(section(Message("Your task"), task_text(task)))
         if task.check:
-            parts.append(f"When you stop, Jace runs this check, which must pass: {task.check}")
+            parts.append(Message("When you stop, Jace runs this check, which must pass: {check}", check=task.check))
         if self._node.attempt > 1:
-            parts.append("This task was started before, so part of it may be done. Look before you repeat anything.")
-        return "\n\n".join(parts)
+            parts.append(
+                Message("This task was started before, so part of it may be done. Look before you repeat anything.")
+            )
+        return Message.joined("\n\n", parts)
 
     def mark(self, state: TaskState, note: str | Message = "") -> None:
         """Publish the task's state, unless the user has just stopped it."""
         if self._node.state in ACTIVE:
             self.runner.bus.publish(self._node.changed(self.board.id, state, note))
 
-    async def work(self, feedback: str = "", root: Path | None = None) -> Ending:
+    async def work(self, feedback: str | Message = "", root: Path | None = None) -> Ending:
         """Run the worker, then the check, which in a worktree waits for the merge. `feedback` continues it."""
         prompt = Path(__file__).with_name("worker.md").read_text(encoding="utf-8")
         text, fixes = feedback or self.brief(), self.runner.config.table(PlanSettings).check_fixes

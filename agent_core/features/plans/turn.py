@@ -35,7 +35,7 @@ from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.tools.registry import Registry
 
 NUDGE = "Nothing happens until you call submit_plan. If the goal is simple or a question, submit a plan of one task."
-REPLAN = (
+REPLAN = marked(
     "Submit a plan for what is left, which deals with the cause of each failure. Leave out the tasks that are done or "
     "skipped; new tasks may depend on their ids. Leave out too what the user cancelled or reverted. "
     "Failed tasks may have left changes behind."
@@ -121,7 +121,7 @@ class Planner:
         self._agents, self._goal = agents, goal
 
     async def agree(
-        self, text: str, finished: Sequence[Task] = (), reason: str = "", failed_before: Sequence[Task] = ()
+        self, text: Message, finished: Sequence[Task] = (), reason: str = "", failed_before: Sequence[Task] = ()
     ) -> tuple[Task, ...]:
         """The tasks that the user agreed to, the finished ones first. Raises `NoPlan`, also for `failed_before`."""
         while True:
@@ -143,11 +143,14 @@ class Planner:
                 )
             if wish := answer.text.strip():
                 self._agents.runner.bus.publish(Notice(text=tr("You asked for a change: {wish}", wish=wish)))
-            text = f"The user wants the plan changed. Submit it again.\n\n{answer.text}"
+            text = Message("The user wants the plan changed. Submit it again.\n\n{wish}", wish=answer.text)
             if tasks != proposed:
-                text += f"\n\nThey have edited it by hand too. Start from their version:\n{encode(tasks).decode()}"
+                edited = Message(
+                    "They have edited it by hand too. Start from their version:\n{plan}", plan=encode(tasks).decode()
+                )
+                text = Message.joined("\n\n", [text, edited])
 
-    async def _propose(self, text: str, finished: Sequence[Task]) -> tuple[Task, ...]:
+    async def _propose(self, text: Message, finished: Sequence[Task]) -> tuple[Task, ...]:
         submit = SubmitPlan(finished)
         assignment = Assignment(
             self.agent_id,
@@ -211,7 +214,7 @@ class PlanTurn:
         planner = Planner(self.agents, goal)
         asyncio.get_running_loop().run_in_executor(None, import_module, "networkx")  # while the planner thinks
         try:
-            tasks = await planner.agree(f"# The goal\n{goal}")
+            tasks = await planner.agree(wording.section(Message("The goal"), goal))
             return await self._run_to_end(self._set(goal, tasks), planner)
         except NoPlan as refusal:
             say(self._runner, refusal.answer)
@@ -291,15 +294,20 @@ class PlanTurn:
                 replans, why = 0, Message("No new plan ran. {refusal}", refusal=refusal)
 
     async def _replan(self, board: Board, planner: Planner, reason: str) -> None:
+        results = wording.told_results(board.nodes.values(), self.agents.room)
         parts = [
-            f"# The goal\n{board.goal}",
-            f"# The plan has stopped at a failure\n{wording.results(board.nodes.values(), self.agents.room)}",
-            f"# The tasks that are not finished\n{wording.plan_text(node.task for node in board.open)}",
-            REPLAN,
+            wording.section(Message("The goal"), board.goal),
+            wording.section(Message("The plan has stopped at a failure"), results),
+            wording.section(
+                Message("The tasks that are not finished"), wording.plan_text(node.task for node in board.open)
+            ),
+            Message(REPLAN),
         ]
         # Otherwise a planner that repeats itself would multiply the limit on a reviewer's rejections.
         failed_before = [node.task for node in board.open if self._kind == "team"]
-        tasks = await planner.agree("\n\n".join(parts), [node.task for node in board.finished], reason, failed_before)
+        tasks = await planner.agree(
+            Message.joined("\n\n", parts), [node.task for node in board.finished], reason, failed_before
+        )
         self._reopen(board, self._set(board.goal, tasks).open)
 
     def _name_worker(self, node: Node) -> str:

@@ -1,24 +1,35 @@
 """Plans and their outcomes in words, for the user and for models."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from textwrap import indent
 
 from jace.agent_core.events.board import Board, Node
+from jace.agent_core.events.plan_text import TYPES
 from jace.agent_core.events.progress import STATES
 from jace.agent_core.events.tasks import Task
 from jace.agent_core.llm.tokens import estimate, shorten
-from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.language import Message, local, tr
 
 _LEAST_TOKENS = 15
 
 
-def plan_text(tasks: Iterable[Task]) -> str:
+def plan_text(tasks: Iterable[Task]) -> Message:
     items = []
     for task in tasks:
-        after = f", after {', '.join(task.depends_on)}" if task.depends_on else ""
-        check = f"Check: `{task.check}`" if task.check else ""
-        items.append(_item(f"[{task.id}] {task.title} ({task.type}{after})", task.description, check))
-    return "\n".join(items)
+        check = Message("Check: `{check}`", check=task.check) if task.check else ""
+        head = _heading(task, ", ".join(task.depends_on))
+        items.append(Message.both(*(_item(read(head), task.description, read(check)) for read in (str, local))))
+    return Message.joined("\n", items)
+
+
+def section(heading: Message, body: object) -> Message:
+    """A part of an agent's instructions."""
+    return Message.both(f"# {heading}\n{body}", f"# {heading.local}\n{local(body)}")
+
+
+def task_text(task: Task) -> Message:
+    """A task as its worker and its reviewer are told it."""
+    return Message.joined("\n", [_heading(task), task.description.rstrip()])
 
 
 def progress(board: Board) -> Message:
@@ -46,6 +57,11 @@ def results(nodes: Iterable[Node], tokens: int, for_user: bool = False) -> str:
     )
 
 
+def told_results(nodes: Collection[Node], tokens: int) -> Message:
+    """`results` for both readers."""
+    return Message.both(results(nodes, tokens), results(nodes, tokens, for_user=True))
+
+
 def outcome(board: Board, tokens: int) -> Message:
     """What the main conversation keeps of a plan."""
     nodes = list(board.nodes.values())
@@ -54,9 +70,13 @@ def outcome(board: Board, tokens: int) -> Message:
     heading = Message(
         "Plan unfinished: {progress}." if board.open else "Plan finished: {progress}.", progress=progress(board)
     )
-    return Message.joined(
-        "\n\n", [heading, Message.both(results(nodes, tokens), results(nodes, tokens, for_user=True))]
-    )
+    return Message.joined("\n\n", [heading, told_results(nodes, tokens)])
+
+
+def _heading(task: Task, after: str = "") -> Message:
+    kind = Message.both(task.type, tr(TYPES[task.type]))
+    kind = Message("{kind}, after {tasks}", kind=kind, tasks=after) if after else kind
+    return Message("[{id}] {title} ({kind})", id=task.id, title=task.title, kind=kind)
 
 
 def _item(heading: str, *paragraphs: str) -> str:

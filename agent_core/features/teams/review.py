@@ -12,6 +12,7 @@ from jace.agent_core.engine.runner import Assignment
 from jace.agent_core.events import ToolFinished
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.plans.job import Job
+from jace.agent_core.features.plans.wording import section, task_text
 from jace.agent_core.features.teams.roles import prompt_of, team_limits
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.undo.feature import Undo
@@ -23,7 +24,7 @@ from jace.agent_core.text.language import Message, marked, speaking
 from jace.agent_core.tools.base import Arguments, RunContext, ToolResult
 from jace.agent_core.tools.registry import Registry
 
-_REJECTED = (
+_REJECTED = marked(
     "The reviewer rejected your last attempt.\n\n# Your last attempt\n{result}\n\n# The feedback\n{feedback}\n\n"
     "Your changes are still in place. Fix them, then give your whole result again."
 )
@@ -40,7 +41,7 @@ async def carry_out(job: Job) -> Ending:
     return await _reviewed(job)
 
 
-async def _reviewed(job: Job, feedback: str = "", root: Path | None = None) -> Ending:
+async def _reviewed(job: Job, feedback: str | Message = "", root: Path | None = None) -> Ending:
     reviewer, rejections = Reviewer(job), 0
     if feedback:
         job.mark("running", Message("Its check failed after the merge."))
@@ -62,7 +63,7 @@ async def _reviewed(job: Job, feedback: str = "", root: Path | None = None) -> E
                 )
                 return Ending("failed", ending.answer, why)
             job.mark("running", Message("Rejected: {said}", said=said))
-            feedback = _REJECTED.format(result=ending.answer, feedback=said)
+            feedback = Message(_REJECTED, result=ending.answer, feedback=said)
     finally:
         job.runner.release(reviewer.agent_id)
     return ending
@@ -116,21 +117,26 @@ class Reviewer(Struct, frozen=True):
         job, runner, submit = self.job, self.job.runner, SubmitReview()
         endpoint = runner.model.for_role("reviewer").chosen
         room = min(_DIFF_TOKENS, endpoint.context_window // 4) if endpoint and endpoint.context_window else _DIFF_TOKENS
-        task = job.task
+        task, changed = job.task, shorten(diff, room, _CUT) or Message("No file was changed.")
         parts = [
-            f"# The goal of the whole plan\n{job.board.goal}",
-            f"# The task under review\n[{task.id}] {task.title} ({task.type})\n{task.description}".rstrip(),
-            f"# What the worker says\n{shorten(result, room // 4)}",
-            f"# What the worker changed, in all its attempts\n{shorten(diff, room, _CUT) or 'No file was changed.'}",
+            section(Message("The goal of the whole plan"), job.board.goal),
+            section(Message("The task under review"), task_text(task)),
+            section(Message("What the worker says"), shorten(result, room // 4)),
+            section(Message("What the worker changed, in all its attempts"), changed),
         ]
         if task.check and root:
-            parts.append(f"# The check `{task.check}` runs once you have approved, and the work is merged")
+            parts.append(
+                Message("# The check `{check}` runs once you have approved, and the work is merged", check=task.check)
+            )
         elif task.check:
-            parts.append(f"# The check `{task.check}` passed, with this output\n{job.check_output}")
+            passed = Message("The check `{check}` passed, with this output", check=task.check)
+            parts.append(section(passed, job.check_output))
         tools = Registry([*read_only_tools(runner.tools), submit])
         limits, hooks = team_limits(runner.config), [ReadOnly(), submit]
-        assignment = Assignment(self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root)
-        ending = await job.agents.run(assignment, "\n\n".join(filter(None, parts)), "reviewer", task.id)
+        assignment = Assignment(
+            self.agent_id, prompt_of("reviewer"), tools, "reviewer", limits, hooks, root, reads_only=True
+        )
+        ending = await job.agents.run(assignment, Message.joined("\n\n", parts), "reviewer", task.id)
         why = Message.joined(
             " ", [Message("The review could not be read, so the work is not approved."), ending.reason]
         )

@@ -164,13 +164,15 @@ class SubAgent(Tool[SubAgentArguments]):
                 [tr("The hooks in {path} do not run. Move them to a file of hooks.", path=agent.path)], context
             )
         steps = min(filter(None, (agent.steps, assignment.limits.max_steps)))
+        tools = Registry(tool for tool in assignment.tools if agent.has(tool.name))
         return replace(
             assignment,
             prompt=f"{assignment.prompt}\n{agent.prompt}".strip(),
-            tools=Registry(tool for tool in assignment.tools if agent.has(tool.name)),
+            tools=tools,
             limits=team_limits(context.config, steps),
             hooks=[Limited(agent), *([ReadOnly()] if agent.read_only else []), *assignment.hooks],
             model=self._model(agent, context),
+            reads_only=agent.read_only or all(tool.effect in ("read", "network") for tool in tools),
         )
 
     def _model(self, agent: "AgentFile", context: RunContext) -> Model | None:

@@ -166,7 +166,7 @@ class TeammateRunner(ReadOnly):
             name, member.agent_id, run, run, finished=lambda: self._outcomes[member.name] == "done"
         )
 
-    async def _run(self, member: TeammateJoined, instructions: str, root: Path | None) -> Ending:
+    async def _run(self, member: TeammateJoined, instructions: str | Message, root: Path | None) -> Ending:
         runner, node, submit = self.runner, self.claimed(member), SubmitResult(can_wait=True)
         tools = Registry([*(tool for tool in runner.tools if not tool.main_only or tool.name in _SHARED), submit])
         limits = team_limits(runner.config)

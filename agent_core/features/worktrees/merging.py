@@ -34,16 +34,18 @@ from jace.agent_core.text.language import Message, local, marked, tr
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 
-Worker = Callable[[str, Path], Awaitable[Ending]]
+Worker = Callable[[str | Message, Path], Awaitable[Ending]]
 """Has a worker follow these instructions in this folder."""
 
-RESOLVE = (
+RESOLVE = marked(
     "The project changed while this worktree was worked in, and merging the two gave conflicts in: {paths}\n"
     "Read each file and edit it so that it keeps the intent of both sides and has no conflict markers. Above ======= "
     "is the worktree's side, below it the project's. If you cannot tell what is right, leave the file and say why. "
     "Do not commit."
 )
-_TAKEN_BACK = "Your work was merged into the project, checked there, and taken back. It is still in your worktree.\n"
+_TAKEN_BACK = marked(
+    "Your work was merged into the project, checked there, and taken back. It is still in your worktree."
+)
 _TRIES = 3
 _RESOLVER = "You resolve merge conflicts in a git worktree. Nobody can answer you. End by saying what you did."
 _RESOLVER_OPENING = marked("The user has asked to merge this worktree into the project.")
@@ -108,7 +110,7 @@ class Merger:
     async def carry_out(self, job: Job, work: Worker) -> Ending:
         """Do a plan's task in a worktree. Its own worker resolves any conflict."""
 
-        def resolve(instructions: str, root: Path) -> Awaitable[Ending]:
+        def resolve(instructions: str | Message, root: Path) -> Awaitable[Ending]:
             job.mark("running", Message("Resolving a merge conflict."))
             return job.work(instructions, root)
 
@@ -131,7 +133,7 @@ class Merger:
             if tree.check != command:
                 tree = await worktrees.save(structs.replace(tree, check=command))
         self.in_use.add(name)
-        feedback, fixes, merged = "", self._runner.config.table(PlanSettings).check_fixes, None
+        feedback, fixes, merged = Message(""), self._runner.config.table(PlanSettings).check_fixes, None
         try:
             await self.equip(worktrees, tree)
             while (
@@ -144,7 +146,7 @@ class Merger:
                         return Ending(
                             "failed", ending.answer, Message.joined("\n", [failure, not_merged(worktrees, tree)])
                         )
-                    feedback, fixes = _TAKEN_BACK + failure.feedback, fixes - 1
+                    feedback, fixes = Message.joined("\n", [Message(_TAKEN_BACK), failure.feedback]), fixes - 1
             if not merged and await worktrees.changed(tree := await worktrees.get(name)):
                 if ending.status == "success":
                     return replace(ending, answer=f"{ending.answer}\n{_kept(worktrees, tree)}")
@@ -185,7 +187,7 @@ class Merger:
                         text=tr("{name} conflicts in {paths}. A worker takes it on.", name=name, paths=one_line(paths))
                     )
                 )
-                ending = await resolve(RESOLVE.format(paths=paths), worktrees.root(name))
+                ending = await resolve(Message(RESOLVE, paths=paths), worktrees.root(name))
                 if ending.status == "success":
                     continue
             await self._ask(worktrees, tree, agent_id)
@@ -325,7 +327,7 @@ async def resolver(runner: Runner, merger: Merger, worktrees: Worktrees, name: s
     """A new agent for the conflicts of a worktree whose own worker is gone."""
     worker = f"merge{runner.log.last_seq}"
 
-    async def resolve(instructions: str, root: Path) -> Ending:
+    async def resolve(instructions: str | Message, root: Path) -> Ending:
         await merger.equip(worktrees, await worktrees.get(name))
         tools, limits = Registry(child_tools(runner.tools)), limits_for(runner.config, _RESOLVER_STEPS)
         started = AgentStarted(name=f"{tr('worker')} {name}", role="worker")

@@ -35,7 +35,7 @@ def test_a_question_and_a_draft_outlive_their_terminals(server, project, monkeyp
         terminal.wait_for("A turn is still running", "Number or name")
         terminal.send(f"2{ENTER}")
         assert terminal.wait_for_exit() == 0
-        assert f"jace --resume {host.id}".encode() in terminal.output
+        assert f"jace --ui plain --resume {host.id}".encode() in terminal.output
 
     with console("inline") as terminal:
         terminal.wait_for("scripted ·")

@@ -51,7 +51,7 @@ async def test_an_affected_tests_failure_goes_back_without_the_suite_and_its_pas
     assert verbs == ["Affected tests", "Before this turn:", "Affected tests", "Check"]
     assert "test_total" in server.requests[2]["messages"][-1]["content"]
     assert [ran.command for ran in stored(agent, CheckRan)] == [UNITTEST]
-    assert summary.status == "success" and line(agent) == "Checks: unittest passed (11 passed)."
+    assert summary.status == "success" and line(agent) == "Checks: unittest passed (11 tests)."
 
 
 async def test_a_check_that_failed_in_its_affected_tests_says_that_the_rest_did_not_run(larger_shop, server):
@@ -166,7 +166,7 @@ async def test_the_affected_tests_of_node_run_first_behind_npm(outside_programs,
     *parts, whole = run_by_jace(agent)
     assert ([part.split()[:3] for part in parts], whole) == ([["node", "--test", "part3.test.js"]] * 3, "npm test")
     assert "part7" not in parts[0]
-    assert line(agent) == "Checks: npm test passed (8 passed)."
+    assert line(agent) == "Checks: npm test passed (8 tests)."
 
 
 @pytest.mark.outside("Go")

@@ -52,7 +52,7 @@ def test_a_turn_that_takes_a_check_away_has_failed_and_keeps_its_files(run, serv
 
 def test_a_check_that_the_model_puts_back_runs(run):
     code, said = run(shell("rm test_prices.py"), TIDY, "Done.", write("test_prices.py", TESTS), "Restored.")
-    assert code == 0 and "unittest passed (2 passed)" in said
+    assert code == 0 and "unittest passed (2 tests)" in said
 
 
 @pytest.mark.outside("Node")

@@ -51,7 +51,7 @@ async def test_a_pass_costs_no_request_and_a_turn_with_no_change_runs_nothing(ma
     agent = await make_agent(answers="yes")
     summary, _ = await turn(agent, server, TIDY, "Tidied.")
     assert (summary.status, summary.answer, len(server.requests)) == ("success", "Tidied.", 2)
-    assert summary.checked == "Checks: unittest passed (2 passed)."
+    assert summary.checked == "Checks: unittest passed (2 tests)."
 
     there_and_back = edit("prices.py", "// 10", "// 5"), edit("prices.py", "// 5", "// 10")
     for steps in [(), (shell("echo hello > /dev/null"),), there_and_back]:
@@ -296,7 +296,7 @@ def test_a_check_that_the_flag_names_needs_no_yes_and_must_pass_even_if_it_faile
     done = jace(project, "-p", "go", "--allow", "edit_file", "--check", UNITTEST, "--check", "test -f prices.py")
     assert (done.returncode, done.stdout) == (0, "Fixed.\n")
     assert "test_tax" in said(server.requests[1])
-    assert "unittest passed (2 passed) · test -f prices.py passed" in done.stderr
+    assert "unittest passed (2 tests) · test -f prices.py passed" in done.stderr
 
 
 def test_verify_gives_a_script_its_checks(server, project):

@@ -33,7 +33,7 @@ async def test_new_failures_after_a_plan_go_back_and_fail_it_unless_fixed(make_a
     cast.script("a", does(BREAK_TOTAL))
     cast.script("main", does(FIX_TOTAL), "Fixed.")
     summary = await agent.send("Go.", mode)
-    assert (summary.status, summary.checked) == ("success", "Checks: unittest passed (2 passed).")
+    assert (summary.status, summary.checked) == ("success", "Checks: unittest passed (2 tests).")
     assert "7 != 12" in said(cast.requests["main"][0])
 
     cast.script("a", does(call("edit_file", path="prices.py", old_string="// 10", new_string="// 9 + 1")))

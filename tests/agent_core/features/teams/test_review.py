@@ -22,6 +22,7 @@ def test_a_team_runs_headless_and_the_reviewer_is_its_own_model(cast, project, m
     assert (review["model"], cast.requests["a"][0]["model"]) == ("strict", "scripted")
     assert {"submit_review", "read_file"} <= offered(review)
     assert not offered(review) & {"write_file", "edit_file", "execute_command"}
+    assert "send edits" in said(cast.requests["a"][0]) and "send edits" not in said(review)
     assert not any("submit_review" in offered(cast.requests[who][0]) for who in ("planner", "a"))
 
 
