@@ -1,6 +1,6 @@
 """`jace eval` from a script. tests/agent_core/features/evaluation has the rest."""
 
-from support.evals import Replay, evaluate, shop, stamps
+from support.evals import UNASKED, Replay, evaluate, shop, stamps
 
 
 def test_a_script_gets_each_models_results_and_the_checkout_is_untouched(project, server):
@@ -8,7 +8,7 @@ def test_a_script_gets_each_models_results_and_the_checkout_is_untouched(project
     before, replay = stamps(project), Replay(project)
     server.default = lambda body: replay(body) if body["model"] == "good" else "All tests pass."
 
-    done = evaluate(project, "--model", "good", "--model", "idle")
+    done = evaluate(project, "--model", "good", "--model", "idle", *UNASKED)
 
     assert done.returncode == 0, done.stderr
     assert [(task["commit"], task["model"], task["solved"], task["steps"]) for task in done.tasks] == [

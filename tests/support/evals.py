@@ -15,6 +15,8 @@ _TRIAL = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true"
 _CONFINES = not subprocess.run(_TRIAL, shell=True, capture_output=True, check=False).returncode
 YES = ("--yes",) if _CONFINES else ("--yes", "--no-sandbox")
 """The flags that let a model run any command on this machine."""
+UNASKED = () if _CONFINES else ("--no-sandbox",)
+"""The flags with which a free model's code is tested on this machine, without a question."""
 
 
 def git(folder, *arguments):

@@ -60,7 +60,12 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
     repository = await _repository(config)
     commands, named = _commands(config)
     confined = _can_confine(config, options.sandbox)
-    if not (named or confined or options.yes):
+    if models and not (confined or options.list or options.yes or options.sandbox is False):
+        # Naming a check allows the project's code. What a model writes is another matter.
+        doing = f"the models' code as you, with no sandbox, in {' and '.join(map(revealed, commands))}"
+        if not _agrees(f"Run {doing}?", f"Jace would run {doing}", "Allow that with --no-sandbox or --yes."):
+            return 1
+    elif not (named or confined or options.yes):
         doing = f"{' and '.join(map(revealed, commands))} on earlier commits, with no sandbox"
         if not _agrees(f"Run {doing}?", f"Jace would run {doing}", "Allow that with --check COMMAND or --yes."):
             return 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.evals import CHECK, Replay, asserting, commit, evaluate, git, shop, task_of
+from support.evals import CHECK, UNASKED, Replay, asserting, commit, evaluate, git, shop, task_of
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -51,7 +51,7 @@ def test_a_test_that_failed_all_along_is_not_held_against_the_model(project, ser
     replay = Replay(project)
     server.default = lambda body: replay(body) if body["model"] == "good" else "Done."
 
-    done = evaluate(project, "--model", "good", "--model", "idle", check=check)
+    done = evaluate(project, "--model", "good", "--model", "idle", *UNASKED, check=check)
 
     assert [task["solved"] for task in done.tasks] == [True, False]
 
@@ -71,7 +71,7 @@ def test_a_merge_is_a_task_only_if_none_of_its_commits_is(project, server):
     git(project, "merge", "-q", "--no-ff", "parts", "-m", "Merge branch 'parts'")
     server.default = "Done."
 
-    done = evaluate(project)
+    done = evaluate(project, *UNASKED)
 
     assert [task["commit"] for task in done.tasks] == [git(project, "rev-parse", "HEAD").strip(), whole, first]
     told = task_of(server.requests[0])
@@ -84,7 +84,7 @@ def test_a_project_in_a_subfolder_gets_its_own_commits(project, server):
     commit(project, "Count the visits", {"web/shop.py": "N = 1\n", "web/tests/test_n.py": asserting("shop.N")})
     server.default = Replay(project / "apps/shop")
 
-    done = evaluate(project / "apps/shop")
+    done = evaluate(project / "apps/shop", *UNASKED)
 
     assert [(task["commit"], task["solved"]) for task in done.tasks] == [(fix, True)]
 
@@ -98,7 +98,7 @@ def test_a_shallow_clone_is_named_as_the_cause(project, server, tmp_path):
     shop(project)
     git(tmp_path, "clone", "-q", "--depth=1", project.as_uri(), "shallow")
 
-    done = evaluate(tmp_path / "shallow")
+    done = evaluate(tmp_path / "shallow", *UNASKED)
 
     assert (done.returncode, done.tasks) == (1, [])
     assert "git fetch --unshallow" in done.stderr

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from support.evals import CHECK, YES, Replay, asserting, commit, evaluate, shop
+from support.evals import CHECK, UNASKED, YES, Replay, asserting, commit, evaluate, shop
 from support.model_server import Fail, Say, call
 from support.runs import jace, results, start_jace
 from support.terminal import ENTER, Terminal, installed
@@ -33,7 +33,7 @@ def second_task(project):
 def test_with_no_terminal_nothing_is_spent_without_yes(project, server, priced):
     fix = shop(project)
 
-    done = evaluate(project, "--max-cost", "5")
+    done = evaluate(project, "--max-cost", "5", *UNASKED)
 
     assert (done.returncode, done.stdout, server.requests) == (2, "", [])
     for shown in (f"{fix[:8]} Raise the tax", "scripted: $1.00 in", CHECK, "Cap       $5.00", "Add --yes"):
@@ -72,7 +72,7 @@ def test_with_no_sandbox_and_no_yes_only_the_named_check_runs(project, server, t
     assert not (tmp_path / "ran").exists()
 
 
-def test_on_a_system_with_no_sandbox_yes_does_not_let_a_model_reach_the_checkout(
+def test_on_a_system_with_no_sandbox_it_takes_a_yes_which_allows_a_model_only_the_tests(
     project, server, tmp_path, monkeypatch
 ):
     shop(project)
@@ -84,6 +84,8 @@ def test_on_a_system_with_no_sandbox_yes_does_not_let_a_model_reach_the_checkout
     fix = call("edit_file", path="shop.py", old_string="TAX = 1", new_string="TAX = 20")
     server.script(Say(calls=[*(call("execute_command", command=each) for each in commands), fix]), "Done.")
 
+    unasked = evaluate(project)
+    assert (unasked.returncode, "the models' code as you" in unasked.stderr, server.requests) == (2, True, [])
     done = evaluate(project, "--yes")
 
     read, shown, _, own, _ = results(server.requests[-1])
