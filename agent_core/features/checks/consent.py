@@ -10,6 +10,7 @@ from jace.agent_core.events import Notice
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.settings.config import Config, Consent
+from jace.agent_core.settings.project_top import main_checkout
 from jace.agent_core.settings.trust import Trust, consent_for, decide
 from jace.agent_core.text import revealed
 from jace.agent_core.text.language import Message, marked, tr
@@ -72,9 +73,16 @@ async def refusal(
     return Message("/verify allows it")
 
 
+def asked_for(config: Config) -> Path:
+    """The folder that an answer is kept for. One of Jace's own worktrees counts as the project that it came from."""
+    is_own = config.project.parent.parent == config.folder("worktrees").resolve()
+    main = main_checkout(config.project) if is_own else None
+    return main / config.root.resolve().relative_to(config.project) if main else config.root
+
+
 def checks_consent(checks: Sequence[Check], config: Config) -> Consent:
     commands = {"commands": [check.command for check in checks]}
-    return consent_for(config.root / ".jace" / "checks", tr(_TITLE), commands)
+    return consent_for(asked_for(config) / ".jace" / "checks", tr(_TITLE), commands)
 
 
 def listed(checks: Sequence[Check]) -> str:

@@ -24,7 +24,7 @@ _WITH_CHECKS = marked(
 
 
 def consent_of(config: Config) -> Consent:
-    return consent_for(config.root / ".jace" / "language-servers", tr(_TITLE), {})
+    return consent_for(checks.asked_for(config) / ".jace" / "language-servers", tr(_TITLE), {})
 
 
 async def is_given(context: RunContext) -> bool:

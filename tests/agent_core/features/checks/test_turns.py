@@ -3,12 +3,17 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+from jace.agent_core.agent import Agent
+from jace.agent_core.commands.dispatch import run_query
 from jace.agent_core.events import ToolOutput, TurnEnded
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.checks import CheckBoard, CheckRan
+from jace.agent_core.settings.config import Origin
+from jace.agent_core.settings.load import load
 from support.changes import edit, git, on_disk, says, shell, write
 from support.checks import (
     BREAK_TOTAL,
@@ -338,3 +343,14 @@ async def test_what_each_of_several_checks_writes_is_undone(make_agent, server, 
     assert (project / "mine.txt").read_text() == "Mine."
     (project / "mine.txt").unlink()
     assert on_disk(project) == before
+
+
+async def test_a_yes_in_the_worktree_of_a_second_session_holds_in_the_project(make_agent, server):
+    flags = {"permissions.mode": "auto"}
+    first = await make_agent(flags, answers="ask")
+    folder = Path(await run_query(first, "new_worktree", {}))
+    async with Agent(load(Origin(folder, dict(os.environ), flags)), answers="ask") as second:
+        _, asked = await turn(second, server, TIDY, "Done.", answers=["yes"])
+        assert [question.topic for question in asked] == ["checks"]
+    summary, asked = await turn(first, server, TIDY, "Done.")
+    assert (statuses(summary), asked) == ({UNITTEST: "passed"}, [])
