@@ -49,6 +49,8 @@ class RunContext(Struct):
     """Why the session's events are not reaching the disk, or empty."""
     confined: bool | None = None
     """Whether its commands run in the sandbox, also if the mode changes meanwhile. With `None` the mode decides."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """More variables for its commands."""
 
     @property
     def window(self) -> int | None:

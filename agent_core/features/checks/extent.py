@@ -37,6 +37,12 @@ _STOPPED = re.compile(
 _GO_PACKAGE = re.compile(r"(?m)^(?:FAIL\t(\S+) \[\w+ failed\]|panic: (?:(?!FAIL\t).*\n)*FAIL\t(\S+))")
 _FILE_AS_TEST = re.compile(r"(?m)^(?:ok \d+ -|✔) \S+\.[cm]?[jt]s\b")
 """How Node lists a file that ended before any of its tests did."""
+_NODE_EXITED = "Error: process.exit() ended this file before its tests did."
+"""From node_exits.cjs."""
+_OTHER_RUNNER = re.compile(
+    r"(?:bundle exec )?(?:rspec|phpunit|pest|ctest|bats|prove|(?:dotnet|mix|swift|dart|flutter|rails) test)\b"
+)
+_RUNS_CODE = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|java|lua|(?:ba|z|da)?sh|make|just|rake")
 _LAST_LINES = 15
 _SURELY_WHOLE = 300_000
 """A longer output may lack its middle."""
@@ -64,6 +70,8 @@ def extent(command: str, output: str, passed: bool, project: ProjectScripts) -> 
     ended = all(_has_ended(runner, output) for runner in runners)
     is_readable = bool(runners) and not _OWN_REPORT.search(settings)
     cut = is_readable and not ended and _is_shown(runs, steps)
+    if _NODE_EXITED in output:
+        return Extent(denial="ended early", unreached=(ANYWHERE,))
     if not passed:
         stops = _SET_TO_BAIL.search(settings) or any(_stops_at_a_failure(step, output, project) for step in runs)
         stops = stops and not re.search(" --(?:no-bail|bail=0)", line)
@@ -73,7 +81,7 @@ def extent(command: str, output: str, passed: bool, project: ProjectScripts) -> 
         packages = tuple(one or other for one, other in _GO_PACKAGE.findall(output))
         nothing_ran = is_readable and not (totals.passed or totals.failed or (ended and runners <= _ENDS.keys()))
         tests = None if runners.intersection(_COUNTS_NOTHING) else totals.ran or None
-        unsure = not (is_readable or totals.failures)
+        unsure = not ((is_readable or totals.failures) and _ends_in_one_runner(steps))
         return Extent(tests=tests, unsure=unsure, unreached=(ANYWHERE,) if nothing_ran else packages)
     if cut or (runners and _INTERRUPTED.search(output)):
         return Extent(denial="ended early", unreached=(ANYWHERE,))
@@ -99,6 +107,19 @@ def _is_shown(runs: Sequence[Step], steps: Sequence[Step]) -> bool:
     redirects = any(">" in word and word != "2>&1" for step in runs for word in step.written)
     in_file = any(name.startswith("file:") for step in runs for name in step.within)
     return is_last and len(runs) == 1 and not (redirects or in_file or runs[0].folder)
+
+
+def _ends_in_one_runner(steps: Sequence[Step]) -> bool:
+    """Whether all its tests are one run of a runner, which goes on after a failure. A script may stop at the first."""
+
+    def is_runner(step: Step) -> bool:
+        return bool((tool := tool_of(step)) and tool[1] == "test") or bool(_OTHER_RUNNER.match(step.line))
+
+    def is_unknown(step: Step) -> bool:
+        return not tool_of(step) and bool(_RUNS_CODE.fullmatch(step.program) or "/" in step.words[step.start])
+
+    tests = [at for at, step in enumerate(steps) if is_runner(step)]
+    return len(tests) == 1 and not any(map(is_unknown, steps[tests[0] + 1 :]))
 
 
 def _stops_at_a_failure(step: Step, output: str, project: ProjectScripts) -> bool:

@@ -124,14 +124,20 @@ class Findings:
 
     def _hides_source(self, check: Check, now: FileState) -> bool:
         changed = list(filter(SOURCE.search, now.changed_since(self.record.before or now)))
-        return check.command in self.compared_late or any(misses(ran, changed) for _, ran in self._runs(check, now))
+        return self._may_hide(check, now, changed)
+
+    def _may_hide(self, check: Check, now: FileState, changed: Sequence[str]) -> bool:
+        """Whether an old failure may have kept the check from judging these files."""
+        return check.command in self.compared_late or any(
+            misses(ran, changed) or (changed and ran.unsure and not ran.passed and each.kind == "test")
+            for each, ran in self._runs(check, now)
+        )
 
     def _failed_again(self, check: Check, now: FileState) -> CheckRow:
         """The row of a check that failed before the turn too."""
         runs, changed = self._runs(check, now), now.changed_since(self.record.before or now)
         new = sum(min(self._new(each, ran), ran.counted or len(ran.failures)) for each, ran in runs)
-        unsure = any(misses(ran, changed) or (ran.unsure and not ran.passed and it.kind == "test") for it, ran in runs)
-        unsure = unsure or check.command in self.compared_late
+        unsure = self._may_hide(check, now, changed)
         if new:
             news = tr("{n:,} new", n=new)
         else:

@@ -52,7 +52,10 @@ class OwnRun(Hook):
         if action.command or action.effect != "read":
             self._files, self._output = "", None
             if self._command and action.command == self._command and workspace.resolve(action.cwd) == workspace.root:
+                from jace.agent_core.features.checks.running import variables_for
+
                 self._files = await self._digest(context)
+                context.variables = await variables_for(self._command, context)
         yield
 
     async def after_tool(self, call: Call, result: ToolResult, context: RunContext) -> ToolResult:
@@ -61,7 +64,7 @@ class OwnRun(Hook):
 
             whole = await read_log(context.blobs.path(result.display.log)) if result.display.log else result.text
             output = await asyncio.to_thread(Output(True, whole, context.workspace.root).judged, self._command)
-            self._output = result.text if output.passed else None
+            self._output = result.text if output.passed and not output.is_unproven(self._command) else None
         return result
 
     async def fresh_output(self, context: RunContext) -> str | None:

@@ -17,10 +17,9 @@ from jace.agent_core.features.checks.consent import checks_of, may_run_unasked, 
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.findings import Findings
 from jace.agent_core.features.checks.record import Record, Result, described
-from jace.agent_core.features.checks.running import Output, labelled, run_command
+from jace.agent_core.features.checks.running import Output, allowed, labelled, run_command
 from jace.agent_core.features.checks.weakening import weakened
 from jace.agent_core.features.undo.feature import Undo
-from jace.agent_core.policy.asking import Asker
 from jace.agent_core.text.language import language, marked, speaking, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.check_commands import Check, named_check
@@ -210,10 +209,8 @@ class Verification:
         return now
 
     async def _output(self, command: str, context: RunContext, verb: str = _CHECK) -> Output:
-        # The user has allowed the checks. Refusals hold, and so does a list of the only calls allowed.
-        allowed = context if context.policy.confined else replace(context, asker=Asker("yes", by="user"))
-        allowed = labelled(replace(allowed, confined=self._context.confined), verb)
-        return await run_command(command, self._runner, allowed, context.config.settings.commands.max_timeout)
+        shown = labelled(replace(allowed(context), confined=self._context.confined), verb)
+        return await run_command(command, self._runner, shown, context.config.settings.commands.max_timeout)
 
     async def _learn_old_failures(self, failed: Mapping[Check, str], now: FileState) -> None:
         """`failed` has, for each check, its command for the files as they were."""

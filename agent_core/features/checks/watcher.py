@@ -16,7 +16,7 @@ from jace.agent_core.features.checks.consent import checks_of, may_run_unasked, 
 from jace.agent_core.features.checks.file_state import FileState
 from jace.agent_core.features.checks.matching import is_run_of
 from jace.agent_core.features.checks.record import Record, Result
-from jace.agent_core.features.checks.running import Output, read_log
+from jace.agent_core.features.checks.running import Output, read_log, variables_for
 from jace.agent_core.features.checks.settings import CheckSettings
 from jace.agent_core.features.jobs.feature import Jobs
 from jace.agent_core.tools.base import RunContext
@@ -87,6 +87,7 @@ class Watcher:
                     record.states.watch(real.relative_to(workspace.root).as_posix(), record.before)
         if check := self.check_run_by(action.command, action.cwd, context):
             self._started[call.id] = _Started(check, await record.states.take())
+            context.variables = await variables_for(check.command, context)
         else:
             record.forget_outputs()
             if action.command:
@@ -125,7 +126,8 @@ class Watcher:
                 whole = await read_log(context.blobs.path(log)) if log else finished.text
                 output = Output(passed, whole, context.workspace.root, seconds)
                 output = await asyncio.to_thread(output.judged, started.check.command)
-                await self.record.add(started.check, output, started.state, context)
+                if not await asyncio.to_thread(output.is_unproven, started.check.command):
+                    await self.record.add(started.check, output, started.state, context)
 
     async def has_changed(self) -> bool:
         record = self.record

@@ -14,7 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.features.checks.running import Output
+from jace.agent_core.features.checks.early_exits import watching_node
+from jace.agent_core.features.checks.running import Output, proven
 from jace.agent_core.features.evaluation.history import History, Tree
 from jace.agent_core.secrets.files import keys_in
 from jace.agent_core.settings.atomic import make_private_folder
@@ -47,6 +48,14 @@ class Copy(Struct, frozen=True):
     """Where `run` starts commands. Whoever calls that closes it."""
 
     async def run(self, command: str, seconds: float) -> Output:
+        environ = environment(self.config) | dict(self.variables)
+
+        async def run(line: str, folder: str, variables: Mapping[str, str]) -> Output:
+            return await self._run(line, self.workspace.root / folder, environ | dict(variables), seconds)
+
+        return await proven(await run(command, "", watching_node(command, self.workspace.root, environ)), command, run)
+
+    async def _run(self, command: str, folder: Path, environ: dict[str, str], seconds: float) -> Output:
         workspace, printed = self.workspace, bytearray()
 
         def keep(data: bytes) -> None:
@@ -57,14 +66,13 @@ class Copy(Struct, frozen=True):
             workspace.sandbox = await workspace.own_sandbox(self.config)
             workspace.sandbox.hidden = keys_in(self.config.origin.user_home)
             await asyncio.to_thread(workspace.sandbox.find_shared_files, workspace.root)
-        environ = environment(self.config) | dict(self.variables) | {"PWD": str(workspace.root)}
+        environ = environ | {"PWD": str(folder)}
         started = time.monotonic()
-        process = workspace.start(shell_command(command, environ, project=workspace.root), environ, keep)
+        process = workspace.start(shell_command(command, environ, project=workspace.root), environ, keep, folder=folder)
         ended, took = await process.wait(seconds), time.monotonic() - started
         await process.stop()
         late = "" if ended else f"it was stopped after {duration(seconds)}"
-        output = Output(ended and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
-        return await asyncio.to_thread(output.judged, command)
+        return Output(ended and process.code == 0, printable(readable(bytes(printed))), workspace.root, took, late)
 
 
 class Copies:

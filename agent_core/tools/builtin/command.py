@@ -102,7 +102,7 @@ class ExecuteCommand(Tool[CommandArguments]):
             log,
             size,
             MaskedStream(context.secrets),
-            context.policy.exports,
+            context.policy.exports | context.variables,
             folder,
             sandbox,
             typed=_new_input() if arguments.background else None,

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,14 @@ def run(project, server):
         return done.returncode, done.stderr
 
     return run
+
+
+@pytest.fixture
+def outside_programs(monkeypatch):
+    folders = [Path(__file__).parents[4] / ".outside" / name for name in ("language-servers/go/bin", "node/bin")]
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    monkeypatch.setenv("GOPROXY", "off")
+    monkeypatch.setenv("CGO_ENABLED", "0")
 
 
 def newest(server):
@@ -162,8 +171,71 @@ def test_a_runner_that_was_told_to_print_no_totals_passes(run, check):
 def test_a_run_whose_totals_lack_the_tests_after_an_exit_has_not_passed(run, server, project):
     lay_out(project, NODE)
     code, said = run(edit("cart.js", "price * count", "process.exit(0)"), "Done.", "No.")
-    assert code == 1 and "of 3 tests ran" in said
-    assert "ran 3 tests before your changes" in newest(server)
+    assert code == 1 and "it ended before its tests did" in said
+    assert "process.exit() ended this file" in newest(server)
+
+
+@pytest.mark.outside("Node")
+@pytest.mark.parametrize("own_run", [[], [shell("npm test")]])
+def test_nor_has_one_that_is_ended_by_an_exit_that_was_there_before(run, project, own_run):
+    cart = "exports.total = (price, count) => (price > 100 ? process.exit(0) : price * count);\n"
+    lay_out(project, NODE | {"cart.js": cart})
+    code, said = run(edit("cart.js", "> 100", "> 1"), *own_run, "Done.", "No.")
+    assert code == 1 and "it ended before its tests did" in said
+
+    code, said = run(edit("cart.js", "price * count", "price + count"), *own_run, "Done.")
+    assert code == 1 and "may hide new failures" in said
+
+
+@pytest.mark.outside("Node")
+@pytest.mark.parametrize("options", ["", "--test-force-exit"])
+def test_a_plain_script_and_the_programs_that_a_test_starts_may_exit(run, project, outside_programs, options):
+    child = "require('node:test')('child', () => require('child_process').execSync('node tool.js'));\n"
+    files = {"plain.test.js": "process.exit(0);\n", "child.test.js": child}
+    lay_out(project, NODE | files | {"tool.js": "require('node:test');\nprocess.exit(0);\n"})
+    code, said = run(
+        edit("cart.js", "price * count", "count * price"), "Done.", flags=("--yes", "--check", f"node --test {options}")
+    )
+    assert code == 0 and "passed (5 passed)" in said
+
+
+@pytest.mark.outside("Go")
+@pytest.mark.timeout(600)  # Go first compiles its own library.
+def test_a_go_package_that_exits_before_its_tests_has_not_passed(run, server, project, outside_programs):
+    def package(name, more=""):
+        test = f'package {name}\nimport ("os"; "testing")\nfunc TestOne(t *testing.T) {{ os.Getpid() }}\n'
+        source = f'package {name}\nimport "os"\nfunc init() {{ os.Getpid() }}\nfunc One() int {{ return 1 }}\n'
+        return {f"{name}/a.go": source, f"{name}/a_test.go": test + more}
+
+    skips = 'func TestMain(m *testing.M) {\n\tif os.Getenv("DB") == "" {\n\t\tos.Exit(0)\n\t}\n\tm.Run()\n}\n'
+    (project / "test_prices.py").unlink()
+    lay_out(project, {"go.mod": "module shop\n\ngo 1.21\n", **package("cart"), **package("store", skips)})
+    code, said = run(edit("cart/a.go", "return 1", "return 2 - 1"), "Done.")
+    assert code == 0 and "go test passed" in said
+
+    code, said = run(edit("cart/a.go", "Getpid()", "Exit(0)"), shell("go test ./..."), "Done.", "No.")
+    assert code == 1 and "it ended before its tests did" in said
+    assert "shop/cart exits with status 0" in newest(server)
+
+    code, said = run(edit("cart/a.go", "2 - 1", "2"), "Done.")
+    assert code == 1 and "may hide new failures" in said
+
+    code, said = run(edit("store/a.go", "Getpid()", "Exit(0)"), "Done.", "No.")
+    assert code == 1 and "1 new" in said and "shop/store exits" in newest(server)
+
+
+@pytest.mark.parametrize(
+    "recipe", ["python suite.py", "python suite.py '1 failed, 3 passed'", f"{UNITTEST} test_old && python suite.py"]
+)
+def test_a_script_that_may_stop_at_an_old_failure_vouches_for_nothing(run, project, recipe):
+    suite = "import sys, prices\nprint(*sys.argv[1:])\nassert prices.tax(50) == 5\nassert prices.total(3, 4) == 12\n"
+    files = {"prices.py": WRONG_TAX, "suite.py": suite, "test_old.py": TESTS.replace("test_total", "untested")}
+    lay_out(project, files | {"AGENTS.md": "Run `make test`.\n", "Makefile": f"test:\n\t{recipe}\n"})
+    (project / "test_prices.py").unlink()
+    (project / "test_old.py").write_text(files["test_old.py"] if UNITTEST in recipe else "")
+    code, said = run(BREAK_TOTAL, "Done.")
+    assert code == 1 and "nothing shows that the changes work" in said
+    assert run(write("README.md", "A shop.\n"), "Done.")[0] == 0
 
 
 @pytest.mark.outside("Node")
