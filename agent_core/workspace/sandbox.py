@@ -124,7 +124,8 @@ class Sandbox:
 
     def find_shared_files(self, root: Path) -> None:
         """Have later programs leave alone the files that are now hard links to somewhere outside. It blocks."""
-        self._shared.find(self._folders(root))
+        own = _repository(root, folders := self._folders(root), self._home)
+        self._shared.find([*folders, *([own] if own and not _inside(own, folders) else [])])
 
     def wrap(self, argv: Sequence[str], root: Path, folder: Path | None = None) -> list[str]:
         if not self._namespaces:

@@ -2,15 +2,21 @@
 
 Package managers, such as uv, pnpm, Bun and conda, install from their caches that way. It is the count of links that
 decides, which no confined program can forge. Names only decide how much around such a file is kept with it.
+
+A local clone shares git's objects that way. Git must be able to add to their folders, and they are too many to mount
+one by one, so each loose object is replaced by a copy of itself.
 """
 
 import os
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from jace.agent_core.text.regex import regex
 
 _MOST_MOUNTS = 100
 """Each costs every command some time."""
@@ -18,6 +24,7 @@ _SETTLED_NS = 2 * 10**9
 """A folder that changed this lately may change again and keep its time."""
 _SCRATCH = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
 """Where test runners and bundlers write in `node_modules`. They could not create these in a read-only one."""
+_OBJECTS = regex(r".*\.git/(?:modules/.+/)?objects/(?:[0-9a-f]{2}|pack|info)")
 
 
 class _Listing(NamedTuple):
@@ -25,6 +32,8 @@ class _Listing(NamedTuple):
     folders: list[str]
     linked: list[tuple[str, tuple[int, int], int]]
     """For each file with several links, its name, its device and inode, and their number."""
+    sample: tuple[str, int] | None
+    """One of git's objects in it, with its links. A later clone links them all, and leaves the folder as it is."""
 
 
 class SharedFiles:
@@ -45,6 +54,8 @@ class SharedFiles:
         done: list[str] = []
         for folder, listing in listings.items():
             names = [name for name, inode, links in listing.linked if links > inside[inode]]
+            if names and listing.sample and not folder.endswith("/pack"):
+                names = [name for name in names if not _unshared(Path(folder, name))]
             if not names or any(_is_kept_with(folder, each) for each in done):
                 continue
             if (packages := _packages(folder, tops)) in kept:
@@ -71,7 +82,7 @@ class SharedFiles:
                 continue
             try:
                 changed, known = os.lstat(folder).st_ctime_ns, self._listings.get(folder)
-                if not known or known.changed != changed:
+                if not known or known.changed != changed or _was_cloned(known):
                     known = _read(folder, changed if changed < settled else 0)
             except PermissionError:
                 yield Path(folder)
@@ -83,18 +94,54 @@ class SharedFiles:
 
 
 def _read(folder: str, changed: int) -> _Listing:
-    listing = _Listing(changed, [], [])
+    listing, holds_objects = _Listing(changed, [], [], None), ".git/" in folder and _OBJECTS.fullmatch(folder)
     with os.scandir(folder) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
                 status = entry.stat(follow_symlinks=False)
                 if entry.is_dir(follow_symlinks=False):
-                    # A local clone shares its objects, but git must be able to add to them and repack them.
-                    if not (entry.name == "objects" and folder.endswith("/.git")):
-                        listing.folders.append(entry.path)
-                elif status.st_nlink > 1 and entry.is_file(follow_symlinks=False):
-                    listing.linked.append((entry.name, (status.st_dev, status.st_ino), status.st_nlink))
+                    listing.folders.append(entry.path)
+                elif entry.is_file(follow_symlinks=False):
+                    if status.st_nlink > 1:
+                        listing.linked.append((entry.name, (status.st_dev, status.st_ino), status.st_nlink))
+                    if holds_objects and not listing.sample:
+                        listing = listing._replace(sample=(entry.path, status.st_nlink))
     return listing
+
+
+def _was_cloned(listing: _Listing) -> bool:
+    try:
+        return bool(listing.sample and os.lstat(listing.sample[0]).st_nlink != listing.sample[1])
+    except OSError:
+        return True
+
+
+def _unshared(path: Path) -> bool:
+    """Put a copy in a file's place. Returns whether that worked. It follows no link that a command lays meanwhile."""
+    with suppress(OSError), ExitStack() as held:
+        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        held.callback(os.close, folder)
+        if os.readlink(f"/proc/self/fd/{folder}") != str(path.parent):  # noqa: PTH115
+            return False
+
+        def opener(name: str, flags: int) -> int:
+            return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
+
+        draft = f"tmp_obj_{os.urandom(6).hex()}"  # Git clears such files away.
+        with open(path.name, "rb", opener=opener) as old, open(draft, "xb", opener=opener) as new:
+            try:
+                status = os.fstat(old.fileno())
+                shutil.copyfileobj(old, new)
+                new.flush()
+                os.chmod(new.fileno(), status.st_mode & 0o666)  # noqa: PTH101
+                os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+                os.fsync(new.fileno())
+                os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+            except OSError:
+                os.unlink(draft, dir_fd=folder)
+                raise
+        return True
+    return False
 
 
 def _packages(folder: str, tops: set[Path]) -> Path | None:

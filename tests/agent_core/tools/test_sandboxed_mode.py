@@ -9,11 +9,15 @@ import sys
 import pytest
 
 from jace.agent_core import events as ev
+from jace.agent_core.agent import Agent
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.checks import ChecksReported
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.session import Session
-from support.changes import git
+from jace.agent_core.settings.config import Origin
+from jace.agent_core.settings.load import load
+from jace.agent_core.workspace import shared_files
+from support.changes import git, repository
 from support.commands import execute, job, result_of
 from support.gate import turn
 from support.model_server import call
@@ -185,6 +189,32 @@ async def test_files_that_are_links_into_a_cache_cannot_be_changed(make_agent, s
         text += f"; for f in {' '.join(names)}; do (echo new > $f); done 2> /dev/null; true"
         await result_of(agent, server, execute(script(project, text)))
     assert (home / "cached").read_text() == "old"
+
+
+@pytest.mark.parametrize("start", ["", "sub"])
+@pytest.mark.parametrize("cloned", ["from it", "later from the project"])
+async def test_a_local_clone_cannot_be_damaged_and_git_still_commits(server, project, home, monkeypatch, cloned, start):
+    def objects():
+        return {path: path.read_bytes() for path in (other / ".git/objects").rglob("*") if path.is_file()}
+
+    other = home / "other"
+    first = other if cloned == "from it" else project
+    first.mkdir(exist_ok=True)
+    repository(first, home, {"sub/packed": "packed"})
+    git(first, "gc", "-q")
+    repository(first, home, {f"sub/{number}": str(number) for number in range(150)})
+    if first == other:
+        git(home, "clone", "-q", str(other), str(project))
+    async with Agent(load(Origin(project / start, dict(os.environ), MODE))) as agent:
+        if first == project:
+            monkeypatch.setattr(shared_files, "_SETTLED_NS", 0)
+            await result_of(agent, server, execute(script(project / start, "true")))
+            git(home, "clone", "-q", str(project), str(other))
+        before = objects()
+        text = "echo new > new; git add new && git commit -qm New && git fsck && echo whole\n"
+        text += f"for f in $(find {project}/.git/objects -type f); do (chmod u+w $f; echo x > $f); done 2>&-; true"
+        assert "whole" in await result_of(agent, server, execute(script(project / start, text)))
+    assert objects() == before
 
 
 async def test_tools_still_write_beside_shared_files_and_to_links_within_the_project(make_agent, server, project, home):
