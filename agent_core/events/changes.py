@@ -68,7 +68,7 @@ class FilesChanged(Event, frozen=True, kw_only=True):
     """The id of the call, or empty for a revert that the user made."""
     files: tuple[FileChange, ...] = ()
     folders: tuple[FileChange, ...] = ()
-    """The changes to folders and to the files inside a `.git`, which no list shows."""
+    """The changes that no list shows: to folders, inside a `.git`, and what a program wrote in ignored files."""
     unsaved: tuple[str, ...] = ()
     """What also changed and cannot be restored, each with the reason."""
     of_turn: int = 0

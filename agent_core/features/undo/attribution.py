@@ -3,7 +3,7 @@
 The file system does not tell who changed a file, so only what a call names is known to be its doing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct, field
@@ -13,7 +13,7 @@ from jace.agent_core.events.checks import CALLER
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.reversal import is_shown
 from jace.agent_core.features.undo.snapshotter import Snapshotter
-from jace.agent_core.features.undo.tree import IGNORED, Listing, in_history, within
+from jace.agent_core.features.undo.tree import Listing, in_history, within
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, language
 from jace.agent_core.workspace.checkouts import checkouts
@@ -33,6 +33,8 @@ class WatchedCall(Struct, eq=False):
     """The paths saved one by one: what an edit changes, or what a command names and a snapshot may lack."""
     at_risk: list[str] = field(default_factory=list)
     """What a command may remove or overwrite. It is saved in full, with what is ignored or large in it."""
+    unnamed: list[str] = field(default_factory=list)
+    """What snapshots leave out, and was saved because a program may change it without naming it."""
     unsaved: dict[str, str] = field(default_factory=dict)
     """By path, why something that a command writes must not be saved."""
     excluded: list[str] = field(default_factory=list)
@@ -105,17 +107,24 @@ def with_unsaved(event: FilesChanged, notes: Sequence[Message]) -> FilesChanged:
 
 
 def records(
-    paths: Sequence[str], old: Listing, new: Listing, watches: Sequence[WatchedCall], snapshotter: Snapshotter
+    paths: Sequence[str],
+    old: Listing,
+    new: Listing,
+    watches: Sequence[WatchedCall],
+    snapshotter: Snapshotter,
+    unlisted: Collection[str],
 ) -> Iterator[FilesChanged]:
-    """A record for each call that changed some of these paths."""
+    """A record for each call that changed some of these paths. Only a revert shows those that are `unlisted`."""
     groups: dict[Blame, list[str]] = {}
     for path in paths:
         if found := blame(path, path not in new, watches):
             groups.setdefault(found, []).append(path)
-    return filter(None, (_event(found, group, old, new, snapshotter) for found, group in groups.items()))
+    return filter(None, (_event(found, group, old, new, snapshotter, unlisted) for found, group in groups.items()))
 
 
-def _event(found: Blame, paths: list[str], old: Listing, new: Listing, snapshotter: Snapshotter) -> FilesChanged | None:
+def _event(
+    found: Blame, paths: list[str], old: Listing, new: Listing, snapshotter: Snapshotter, unlisted: Collection[str]
+) -> FilesChanged | None:
     watch = found.watch
     # Where a move took away what could not be saved, the files that it made are all that is left of that.
     only_copies = watch.moves and any(path not in new and old[path].skipped for path in paths)
@@ -125,7 +134,7 @@ def _event(found: Blame, paths: list[str], old: Listing, new: Listing, snapshott
     with Contents(snapshotter.store) as contents:
         for path in paths:
             before, after = old.get(path), new.get(path)
-            if before and before.skipped and not (before.skipped == IGNORED and before.blob and not after):
+            if before and before.skipped:
                 lost.append(snapshotter.because(path, before.skipped))
             elif only_copies and not before:
                 if (folder := path.rpartition("/")[0]) in old or folder not in new:
@@ -137,7 +146,7 @@ def _event(found: Blame, paths: list[str], old: Listing, new: Listing, snapshott
                 (left if not before and after.is_folder else lost).append(note)
             else:
                 versions = (before.version if before else None, after.version if after else None)
-                counted = len(changes) < _MOST_COUNTED and not in_history(path)
+                counted = len(changes) < _MOST_COUNTED and not in_history(path) and path not in unlisted
                 changes.append(contents.change(path, *versions, counted=counted))
     if not (changes or lost):
         return None
@@ -148,8 +157,8 @@ def _event(found: Blame, paths: list[str], old: Listing, new: Listing, snapshott
         agent_id=watch.agent_id,
         call_id=watch.call_id,
         of_turn=watch.turn,
-        files=tuple(filter(is_shown, changes)),
-        folders=tuple(change for change in changes if not is_shown(change)),
+        files=tuple(change for change in changes if is_shown(change) and change.exact_path not in unlisted),
+        folders=tuple(change for change in changes if not is_shown(change) or change.exact_path in unlisted),
         unclear=found.unclear,
         local_unclear=found.local_unclear,
         suspects=found.suspects,

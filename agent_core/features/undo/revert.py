@@ -339,9 +339,10 @@ def review(store: Store, records: Sequence[FilesChanged]) -> Review:
     """The net changes of the records. The user's own edits are on both sides of each diff, so they do not show."""
     store.check()
     doubtful = {change.exact_path for record in records if record.unclear for change in record.files}
+    listed = {change.exact_path for record in records for change in record.files}
     changes, displays = [], []
     with Contents(store) as contents:
-        for path, steps in sorted(histories(changes_in(records)).items()):
+        for path, steps in sorted(histories(each for each in changes_in(records) if each.exact_path in listed).items()):
             (before, after), note = _net(path, steps, contents)
             change = contents.change(path, before, after, counted=False)
             if before != after and is_shown(change):

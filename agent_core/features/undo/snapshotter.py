@@ -18,7 +18,6 @@ from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.side_git import NoGit
 from jace.agent_core.features.undo.store import Store
 from jace.agent_core.features.undo.tree import (
-    IGNORED,
     REPOSITORY,
     Budget,
     Entry,
@@ -31,13 +30,11 @@ from jace.agent_core.features.undo.tree import (
     parents,
     within,
 )
-from jace.agent_core.secrets.files import is_secret_path
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.workspace.files import Spellings, size
 
 _MOST_IN_FOLDER = 500
-_MOST_IGNORED = 200
 MOST_FILES_AT_RISK = 20_000
 MOST_BYTES_AT_RISK = 200_000_000
 """The most that is saved for one call beyond the snapshot. More would keep it waiting, and push older turns out."""
@@ -62,7 +59,6 @@ class Snapshotter:
         """Why the newest snapshot failed."""
         self.added: tuple[Path, ...] = ()
         """The folders outside the project that the agents may write to."""
-        self._ignored: Listing = {}
         self._scanners: dict[object, Scanner] = {}
         self._too_large: dict[Path, str] = {}
         self._reasons: dict[str, str] = {}
@@ -93,6 +89,10 @@ class Snapshotter:
 
     def because(self, path: str | Message, skipped: str) -> Message:
         return Message("{path}: {reason}", path=path, reason=self.reason(skipped))
+
+    def failed(self, error: Exception) -> str:
+        """Why an entry is skipped that could not be saved."""
+        return self._noted(not_saved(error))
 
     def _noted(self, reason: Message | JaceError) -> str:
         self._reasons[str(reason)] = reason.local
@@ -155,23 +155,6 @@ class Snapshotter:
                 listing[path] = entry._replace(skipped=self._noted(too_much))
         return listing
 
-    def ignored_files(self, turn: str, snapshot: Listing) -> Listing:
-        """The smallest ignored files that lie among the others, such as a local database, saved but still skipped.
-
-        A program may remove them without naming them. Files of secrets are not copied on a mere chance.
-        """
-        loose = [(entry.size, path) for path, entry in snapshot.items() if entry.skipped == IGNORED and entry.size]
-        listing: Listing = {}
-        room = self.config.table(SnapshotSettings).max_file_bytes
-        for length, path in sorted(loose)[:_MOST_IGNORED]:
-            if (room := room - length) >= 0 and not is_secret_path(self.store.root / path):
-                entry = snapshot[path]
-                if path not in self._ignored or self._ignored[path].stamp != entry.stamp:
-                    self._ignored |= self.save(turn, {path: entry._replace(skipped="")})
-                if not self._ignored[path].skipped:
-                    listing[path] = entry._replace(blob=self._ignored[path].blob)
-        return listing
-
     def save(self, turn: str, listing: Listing) -> Listing:
         """Keep the bytes of these files, and fill in their ids. One that could be read but not kept has its id too."""
         for path, entry in listing.items():
@@ -184,7 +167,7 @@ class Snapshotter:
                 try:
                     listing[path] = entry._replace(blob=self.store.keep(turn, data))
                 except (JaceError, OSError) as error:
-                    listing[path] = entry._replace(blob=blob_id(data), skipped=self._noted(not_saved(error)))
+                    listing[path] = entry._replace(blob=blob_id(data), skipped=self.failed(error))
         return listing
 
     def existing(self, paths: Iterable[str], file_bytes: int = 0) -> Listing:

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +27,17 @@ LATEST = "latest"
 MARKER = "store.json"
 RESTORING = "restoring"
 """The note that lies in the store while several files are being replaced."""
+IGNORED_FOLDER = "ignored"
 _DAY = 86_400
 
 
 def store_folder(config: Config) -> Path:
     return config.folder("snapshots") / config.project_key
+
+
+def is_settled(entry: Entry, read: int) -> bool:
+    """Whether a change after it was `read` will show. One within a tick of the file system's clock keeps the stamp."""
+    return entry.touched < read - (50_000_000 if entry.touched % 10**9 else 2_000_000_000)
 
 
 class _Snapshot(Struct, frozen=True):
@@ -48,13 +54,10 @@ class _Snapshot(Struct, frozen=True):
     def reuse(self, listing: Listing) -> tuple[Listing, Listing]:
         """Fill in the ids of the listed files that are as they were. Returns those, and the files that must be read."""
         same, stale = dict(self.files), Listing()
-        # A file written again within one tick of the file system's clock keeps its stamp.
-        coarse, fine = self.began - 2_000_000_000, self.began - 50_000_000
         for path in unequal(self.listed, listing):
             old, entry = same.pop(path, None), listing.get(path)
             if entry and entry.stamp and not entry.skipped:
-                touched = entry.touched
-                if old and old.stamp == entry.stamp and (touched < coarse or (touched < fine and touched % 10**9)):
+                if old and old.stamp == entry.stamp and is_settled(entry, self.began):
                     same[path] = old
                 else:
                     stale[path] = entry
@@ -110,11 +113,23 @@ class Store:
         if not (path.is_file() and path.read_bytes() == data):
             if not path.parent.is_dir():
                 self._turn_folder(turn)
-            # Not synced, since a command may wait for thousands. What a power cut spoils fails its hash.
-            with replacing(path) as draft, open(draft, "xb", opener=private_opener) as file:
-                file.write(data)
+            _write(path, data)
         self._kept[blob] = path
         return blob
+
+    def keep_ignored(self, data: bytes) -> None:
+        """Save a version that belongs to no turn."""
+        if not (folder := self.folder / IGNORED_FOLDER).is_dir():
+            self._open()
+            make_private_folder(folder)
+        _write(folder / blob_id(data), data)
+
+    def trim_ignored(self, wanted: Collection[str], room: int) -> None:
+        """Of those that are not `wanted`, keep the newest that fit."""
+        others = {path: path.stat() for path in (self.folder / IGNORED_FOLDER).iterdir() if path.name not in wanted}
+        for path in sorted(others, key=lambda path: -others[path].st_mtime_ns):
+            if (room := room - others[path].st_size) < 0:
+                path.unlink()
 
     def read(self, blob: str) -> bytes | None:
         """A version's bytes. `None` if it is gone or damaged."""
@@ -174,6 +189,7 @@ class Store:
         """The ways to read a version, the cheapest first."""
         if blob in self._kept:
             yield self._kept[blob].read_bytes
+        yield (self.folder / IGNORED_FOLDER / blob).read_bytes
         yield lambda: self.git.read(blob)
         for path in self.folder.glob(f"turns/*/{blob}"):
             # What was saved beside it is likely to be asked for next.
@@ -216,6 +232,12 @@ class Store:
             except OSError as error:
                 listing[path] = entry._replace(skipped=f"it cannot be read ({error.strerror})")
             yield path, entry.mode, data
+
+
+def _write(path: Path, data: bytes) -> None:
+    # Not synced, since a command may wait for thousands. What a power cut spoils fails its hash.
+    with replacing(path) as draft, open(draft, "xb", opener=private_opener) as file:
+        file.write(data)
 
 
 def _encoded(note: dict[str, Any]) -> bytes:

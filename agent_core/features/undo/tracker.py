@@ -15,12 +15,14 @@ from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Event, Notice
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.features.undo.attribution import WatchedCall, records, translated, with_unsaved
+from jace.agent_core.features.undo.ignored import IgnoredFiles
 from jace.agent_core.features.undo.journal import Journal, Unfinished
 from jace.agent_core.features.undo.settings import SnapshotSettings
 from jace.agent_core.features.undo.snapshotter import NOT_SAVED, Snapshotter, not_saved
 from jace.agent_core.features.undo.store import LATEST, Store, prune, store_folder
 from jace.agent_core.features.undo.tree import (
     EXCLUDED,
+    IGNORED,
     OUTSIDE,
     REPOSITORY,
     SPECIAL,
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
 
 _STATE = "state"
 _MOST_IN_QUESTION = 5
+_REMADE = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
+"""What marks a folder as a cache or as installed packages."""
 _KNOWN_SECONDS = 1
 """A check that starts this soon after the files were known needs no snapshot of its own to start from."""
 
@@ -67,6 +71,9 @@ class Tracker:
         self._journal = Journal(self.store, session)
         self._emit = emit
         self._known: Listing = {}
+        self._ignored = IgnoredFiles(self.snapshotter)
+        self._skipped: Listing = {}
+        """What the newest snapshot left out."""
         self._watches: dict[tuple[str, str], WatchedCall] = {}
         self._edited: set[str] = set()
         self._turn_begun = False
@@ -122,6 +129,7 @@ class Tracker:
             self._read_command(watch, reach, folders)
         if (last := self._paused) and watch.is_check and watch.names_no_change and not reach.removes_unknown:
             watch.title, watch.paths, self._paused = f"{last.title}; {watch.title}", last.paths, None
+            watch.unnamed = last.unnamed
             self._watches = {(watch.agent_id, watch.call_id): watch}  # After a crash, the last one's journal will do.
             return
         self.settle()
@@ -137,10 +145,10 @@ class Tracker:
         if watch.edit:
             saved = watch.before = self._edited_state(watch)
         else:
-            watch.at_risk += self._left_out(self._known) if reach.removes_unknown else []
-            if not watch.plain:
-                self._known |= self.snapshotter.ignored_files(self.turn_name, self._known)
+            watch.at_risk += self._left_out(self._skipped) if reach.removes_unknown else []
             self._known |= (saved := self._save_unlisted(self._known, [watch]))
+            if not watch.plain:
+                self._save_unnamed(watch)
         if not warned and (lost := self._losses(watch, saved)):
             raise NotSaved(lost)
         self._watches[watch.agent_id, watch.call_id] = watch
@@ -312,8 +320,21 @@ class Tracker:
             if entry.skipped not in ("", REPOSITORY, EXCLUDED)
             and path
             and path.rpartition("/")[2] not in GENERATED
-            and not os.path.lexists(self.store.root / path / "CACHEDIR.TAG")
+            and not (entry.is_folder and any(os.path.lexists(self.store.root / path / name) for name in _REMADE))
         ]
+
+    def _save_unnamed(self, watch: WatchedCall) -> None:
+        """Save what snapshots leave out before a program runs, or else say once that undo cannot bring it back."""
+        told, at_risk = set(self._ignored.too_large), set(watch.at_risk)
+        paths = [path for path in self._left_out(self._skipped) if not within(path, at_risk)]
+        self._known |= (saved := self._ignored.before(paths))
+        watch.unnamed = [path for path in paths if path in saved]
+        if names := sorted(self._ignored.too_large - told):
+            text = tr(
+                "Too large to save: {names}. If a script removes or changes that, undo cannot bring it back.",
+                names=some_message(names, _MOST_IN_QUESTION),
+            )
+            self._emit(Notice(level="warning", text=text))
 
     def _losses(self, watch: WatchedCall, saved: Listing) -> Message:
         wanted = set(watch.paths if watch.edit else watch.at_risk)
@@ -349,15 +370,24 @@ class Tracker:
     def _record_changes(self, message: str, stop: Flag | None = None) -> None:
         commands = self._commands
         old, new = self._known, self.snapshotter.snapshot(self.turn_name, one_line(message), stop)
-        self._known = new
+        self._known, self._skipped = new, {path: entry for path, entry in new.items() if entry.skipped}
         if commands:
             looked_at = {name for name in map(Path.as_posix, self.snapshotter.added) if name in old and name in new}
             looked_at = {name for name in looked_at if not (old[name].skipped or new[name].skipped)}
             new |= self._save_unlisted(new, commands)
             looked_at.update(self._edited, *([*watch.paths, *watch.at_risk, *watch.unsaved] for watch in commands))
+            named = looked_at - set(map(Path.as_posix, self.snapshotter.added))
+            # What a job goes on writing is not copied again at every snapshot.
+            unnamed = {path for watch in commands if not watch.background for path in watch.unnamed}
+            if "" not in new:
+                new |= self._ignored.after(unnamed, old)
             being_edited = {path for watch in self._watches.values() if watch.edit for path in watch.paths}
-            paths = differences(old, new, looked_at)
-            self._record([path for path in paths if not within(path, being_edited)], old, new, commands)
+            paths = [path for path in differences(old, new, looked_at | unnamed) if not within(path, being_edited)]
+            held = {path for watch in commands for path in watch.unnamed}
+            self._ignored.hold(self.turn_name, [path for path in paths if within(path, held)], old, new)
+            ignored = {path for path in unnamed if path in self._skipped and self._skipped[path].skipped == IGNORED}
+            written = {path for path in paths if path in new and within(path, ignored) and not within(path, named)}
+            self._record(paths, old, new, commands, written)
 
     def _edited_state(self, watch: WatchedCall) -> Listing:
         above = self.snapshotter.existing({parent for path in watch.paths for parent in parents(path)})
@@ -373,8 +403,10 @@ class Tracker:
         self._known |= {path: new[path] for path in paths if path in new}
         self._edited |= {path for path in paths if path in new and not new[path].is_folder}
 
-    def _record(self, paths: list[str], old: Listing, new: Listing, watches: list[WatchedCall]) -> None:
-        for event in records(paths, old, new, watches, self.snapshotter):
+    def _record(
+        self, paths: list[str], old: Listing, new: Listing, watches: list[WatchedCall], unlisted: Collection[str] = ()
+    ) -> None:
+        for event in records(paths, old, new, watches, self.snapshotter, unlisted):
             self._publish(event)
 
     def _publish(self, event: FilesChanged) -> None:

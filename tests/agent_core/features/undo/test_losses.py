@@ -7,14 +7,15 @@ import sys
 
 import pytest
 
-from jace.agent_core.events import QuestionAsked
+from jace.agent_core.events import QuestionAsked, ToolFinished
+from jace.agent_core.events.changes import ChangedFiles
 from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.features.undo.store import store_folder
 from jace.agent_core.tools.executor import Executor
 from support.changes import TEN, edit, git, on_disk, repository, says, shell, turn, write
 from support.disks import ignoring_case
 from support.model_server import Say, call
-from support.runs import notices, results
+from support.runs import notices, results, stored
 from support.tool_calls import lay_out
 
 SMALL_FILES = {"snapshots.max_file_bytes": 100}
@@ -68,6 +69,40 @@ async def test_large_and_ignored_files_that_a_command_destroys_come_back(start, 
     assert files_of(project) == before
     await says(agent, "/redo")
     assert files_of(project) == after
+
+
+@pytest.mark.parametrize("grown", [0, 20_000], ids=["", "one has grown too large"])
+async def test_all_ignored_files_that_a_script_removes_or_overwrites_come_back(start, server, project, home, grown):
+    clean = f"rm -r *.db .env data/*/ gone; echo new > data/kept; head -c {grown} /dev/zero > data/grown"
+    repository(project, home, {".gitignore": "*.db\n.env\ndata/\ngone/\n", "clean.sh": clean})
+    lay_out(project, {f"{number}.db": str(number) for number in range(300)})
+    lay_out(project, {f"data/{number % 9}/{number}": str(number) for number in range(300)})
+    lay_out(project, {".env": "KEY=hunter2hunter2", "data/kept": "old", "data/grown": "", "gone/a/empty": ""})
+    before = files_of(project)
+    agent = await start({"snapshots.max_bytes": 150_000} if grown else {})
+    await turn(agent, server, shell("sh clean.sh"))
+    await says(agent, "/undo --all")
+    assert files_of(project) == before
+
+
+async def test_what_a_build_writes_is_in_no_diff_and_no_secret_is_copied_for_it(agent, server, project, home):
+    repository(project, home, {".gitignore": "dist/\n.env\n", "build.sh": "echo new | tee dist/app.js dist/b.js > a"})
+    lay_out(project, {".env": "KEY=hunter2hunter2", "dist/app.js": "old"})
+    await turn(agent, server, shell("sh build.sh"))
+    assert [file.path for file in ChangedFiles(agent.stored()).files] == ["a"]
+    assert "dist" not in await says(agent, "/diff")
+    assert not any(b"hunter2" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+async def test_what_is_too_large_to_save_is_named_once_before_a_script_runs(start, server, project, home):
+    repository(project, home, {".gitignore": "data/\nsmall/\n", "a.sh": "rm -rf small"})
+    lay_out(project, {"data/big": "x" * 60_000, "small/a": "a"})
+    agent = await start(SMALL_STORE)
+    await turn(agent, server, shell("sh a.sh"), shell("sh a.sh"))
+    told = [event for event in agent.stored() if "Too large to save: data." in getattr(event, "text", "")]
+    assert len(told) == 1 and told[0].seq < stored(agent, ToolFinished)[0].seq
+    await says(agent, "/undo --all")
+    assert (project / "small/a").read_text() == "a"
 
 
 @pytest.mark.parametrize("command", ["rm -rf sub", "rm -rf sub/.git", "mv sub moved", "git clean -ffdq"])

@@ -131,9 +131,11 @@ async def test_without_snapshots_edited_files_are_still_saved(server, project, h
 
 
 async def test_large_and_excluded_files_are_named_and_left_alone(start, server, project):
-    agent = await start({"snapshots.max_file_bytes": 100, "snapshots.exclude": ["data/"]})
+    agent = await start(
+        {"snapshots.max_file_bytes": 100, "snapshots.max_bytes": 100_000, "snapshots.exclude": ["data/"]}
+    )
     (project / "data").mkdir()
-    (project / "large").write_text("x" * 200)
+    (project / "large").write_text("x" * 20_000)
     (project / "grow").write_text("echo more >> large")
     await turn(agent, server, shell("sh grow; rmdir data; touch small"))
     text = await says(agent, "/undo")

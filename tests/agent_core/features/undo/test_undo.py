@@ -74,7 +74,7 @@ async def test_what_commands_did_comes_back_exactly(agent, server, project):
     assert on_disk(project) == after
 
 
-async def test_ignored_files_are_restored_where_the_agent_meant_them_and_named_elsewhere(agent, server, project):
+async def test_ignored_files_are_restored_where_the_agent_meant_them_and_elsewhere_on_request(agent, server, project):
     (project / ".gitignore").write_text("*.local\nbuild/\n")
     (project / "build").mkdir()
     for name in ("a.local", "b.local", "c.local", "build/out"):
@@ -82,8 +82,10 @@ async def test_ignored_files_are_restored_where_the_agent_meant_them_and_named_e
     (project / "drop.sh").write_text("echo new > c.local")
     before = on_disk(project)
     await turn(agent, server, edit("a.local", "old", "new"), shell("rm -r b.local build; sh drop.sh"))
-    assert "Cannot be restored:\n  c.local: it is ignored" in await says(agent, "/undo")
+    assert "takes these back too):\n  c.local" in await says(agent, "/undo")
     assert on_disk(project) == before | {"c.local": (before["c.local"][0], b"new\n")}
+    await says(agent, "/undo --all")
+    assert on_disk(project) == before
 
 
 async def test_files_that_only_come_into_view_are_not_the_agents(agent, server, project):
@@ -196,6 +198,7 @@ async def test_what_a_command_changed_out_of_reach_is_named(agent, server, proje
     for name in ("build/deep/out", "cache/named"):
         (project / name).parent.mkdir(parents=True)
         (project / name).write_text("old")
+    (project / "build/CACHEDIR.TAG").touch()
     (project / "make.sh").write_text("echo new > build/deep/out")
     await turn(agent, server, shell(f"sh make.sh >/dev/null; echo new > cache/named; touch {tmp_path}/far"))
     named = (await says(agent, "/undo")).partition("Cannot be restored:")[2]
