@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jace.agent_core.errors import SettingsError
-from jace.agent_core.settings.redact import is_default, is_secret_label, is_stand_in, looks_random, shapes, words_of
+from jace.agent_core.settings.redact import (
+    LABEL_WORDS,
+    is_default,
+    is_secret_label,
+    is_stand_in,
+    looks_random,
+    shapes,
+    words_of,
+)
 from jace.agent_core.settings.typed_file import read_typed
 from jace.agent_core.text.regex import regex
 
@@ -38,7 +46,7 @@ _LOGINS = """
 """.split()
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "node_modules", "site-packages", "__pycache__", ".cache", ".tox", "target"}
 _MOST_FOLDERS = 20_000
-_LARGEST = 200_000
+_READ_WHOLE, _LARGEST = 200_000, 50_000_000
 _LONGEST_VALUE = 4000
 
 _PAIR = (
@@ -193,9 +201,14 @@ def _is_private_key(path: Path) -> bool:
 
 def _read(path: Path) -> str:
     try:
-        return read_typed(path) if path.stat().st_size <= _LARGEST else ""
+        text = read_typed(path, any_size=True) if path.stat().st_size <= _LARGEST else ""
     except (SettingsError, OSError):
         return ""
+    if len(text) <= _READ_WHOLE:
+        return text
+    # A large one, such as Terraform's state, is mostly ids that only look random. Only named secrets count in it.
+    named = re.compile(b"|".join(LABEL_WORDS).decode())
+    return "\n".join(line for line in dict.fromkeys(text.split("\n")) if named.search(line.lower()))
 
 
 def _pairs(text: str) -> Iterator[tuple[str, str]]:

@@ -33,8 +33,8 @@ KEY_SIGNS = ("PRIVATE KEY", "Private-Lines")
 _KEY_LINE = r"(?:\\r)?(?:\\n|\r?\n)([^\n\\]*)"
 _KEY_LINES = 200
 # On lower-case ASCII, since a search that ignores case is slow.
-_LABEL_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"salt", b"auth")
-_LABEL = (b"(?:%b)" % b"|".join(_LABEL_WORDS)) + (
+LABEL_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"salt", b"auth")
+_LABEL = (b"(?:%b)" % b"|".join(LABEL_WORDS)) + (
     rb"[\w.-]{0,30}\\?[\"'\]]{0,2}"
     rb"[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}|bearer "
 )
@@ -123,7 +123,7 @@ def shapes(text: str) -> Iterator[Span]:
 def _labels(text: str) -> Iterator[Span]:
     """Where `_LABEL` matches. A search for its first words takes a fraction of the time of one for itself."""
     lower, end = text.encode("ascii", "replace").lower(), 0
-    words = [word for word in (*_LABEL_WORDS, b"bearer ") if word in lower]
+    words = [word for word in (*LABEL_WORDS, b"bearer ") if word in lower]
     for start in sorted(found.start() for word in words for found in re.finditer(word, lower)):
         if start >= end and (label := re.compile(_LABEL).match(lower, start)):
             end = label.end()

@@ -1,5 +1,7 @@
 """Masking a stream, and putting values back in place of masks."""
 
+import json
+
 import pytest
 
 from jace.agent_core.errors import ToolError
@@ -21,6 +23,12 @@ def test_a_known_value_is_masked_wherever_a_read_splits_it(secrets):
     for cut in range(len(text)):
         stream = MaskedStream(secrets)
         assert stream(text[:cut], False) + stream(text[cut:], True) == "a [redacted] b plum-"
+
+
+def test_the_secrets_of_a_large_state_file_are_masked_and_its_ids_are_not(make_config, project):
+    resources = [{"etag": f"{TWO}{number}", "tags": {}} for number in range(10_000)]
+    (project / "terraform.tfstate").write_text(json.dumps([*resources, {"master_password": ONE}], indent=2))
+    assert Secrets(make_config()).mask(f"{ONE} and {TWO}7") == f"[redacted] and {TWO}7"
 
 
 def test_a_stream_masks_what_the_whole_text_would(make_config):
