@@ -12,6 +12,7 @@ import os
 import re
 import struct
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import count, islice
@@ -64,9 +65,13 @@ class Project(msgspec.Struct):
     earlier_names: list[str] = []
     """The names of the missing projects that it stands in for, the latest first."""
     earlier_paths: list[str] = []
+    changed: int = 0
+    """Where there is no time of creation, the last change to it that Jace has seen. All in a new folder is newer."""
 
     def is_at(self, folder: str) -> bool:
-        return bool(folder) and self.identity.matches(Identity.of(Path(folder)))
+        if not (folder and self.identity.matches(Identity.of(Path(folder)))):
+            return False
+        return not self.changed or any(time <= self.changed for time in _change_times(Path(folder)))
 
 
 class ProjectNames:
@@ -139,7 +144,9 @@ class ProjectNames:
 
     def _recognise_folder(self, folder: Path, identity: Identity, is_top: bool) -> None:
         here = next((project for project in self._projects if project.path == str(folder)), None)
-        project = here if here and here.identity.matches(identity) else None
+        project = (
+            here if here and here.identity.matches(identity) and (identity.born or here.is_at(here.path)) else None
+        )
         if here and not project and (renamed := _find_renamed(here)):
             self._move(here, renamed)
             here = None
@@ -155,6 +162,7 @@ class ProjectNames:
                 return
             project = self._add(folder, identity, inherited, here or self._find_by_file_times(folder))
         project.identity = msgspec.structs.replace(identity, git_born=identity.git_born or project.identity.git_born)
+        project.changed = 0 if identity.born else max([project.changed, *_change_times(folder)])
         if is_top and not _has_file_times(folder, project.witnesses):
             project.witnesses = _oldest_file_times(folder)
 
@@ -233,6 +241,17 @@ def _find_renamed(project: Project) -> Path | None:
             if entry.inode() == project.identity.inode and project.is_at(entry.path):
                 return Path(entry.path)
     return None
+
+
+def _change_times(folder: Path) -> Iterator[int]:
+    """When the folder, and what lies directly in it and its `.git`, last changed. No program can set those times."""
+    for place in (folder, folder / ".git"):
+        with suppress(OSError), os.scandir(place) as entries:
+            yield place.lstat().st_ctime_ns
+            if not place.is_symlink():
+                yield from (
+                    entry.stat(follow_symlinks=False).st_ctime_ns for entry in islice(entries, _FILES_LOOKED_AT)
+                )
 
 
 def _file_times(folder: Path) -> dict[str, int]:

@@ -17,6 +17,7 @@ from jace.agent_core.events import Notice, QuestionAnswered, QuestionAsked, Turn
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.ledger.account import LedgerFiles
+from jace.agent_core.settings import project_names
 from jace.agent_core.settings.atomic import locked
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
@@ -227,6 +228,24 @@ async def test_an_inode_that_is_used_again_is_not_the_project(used, home):
     record["projects"][0]["identity"]["inode"] = other.stat().st_ino
     path.write_text(json.dumps(record))
     assert has(other) == set()
+
+
+@pytest.fixture
+def no_birth_times(monkeypatch):
+    """As on NFS."""
+    monkeypatch.setattr(project_names, "birth_time", lambda _: 0)
+
+
+async def test_without_times_of_creation_a_new_folder_with_the_same_inode_gets_no_trust(no_birth_times, used, tmp_path):
+    (used / "new.py").touch()
+    git(used, "add", "new.py")
+    assert has(used) == ALL
+    spare = shutil.copytree(used, tmp_path / "spare")
+    # Emptied and filled again, it keeps its inode, as a new folder may.
+    for path in used.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    shutil.copytree(spare, used, dirs_exist_ok=True)
+    assert has(used) == HISTORY
 
 
 async def test_starts_at_the_same_moment_agree(used):
