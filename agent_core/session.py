@@ -267,6 +267,7 @@ class Session:
             inbox=agent.waiting,
             questions=agent.runner.asker.open_questions,
             blobs=str(agent.runner.log.blobs.folder),
+            unsaved=agent.runner.log.is_only_in_memory,
         )
 
     async def _until(self, until: int | str) -> None:

@@ -3,11 +3,13 @@
 from collections import Counter
 
 from jace.agent_core.engine.run import Hook, Run, Stop
-from jace.agent_core.events import Emit, Notice, Reminder, Retrying
+from jace.agent_core.events import MAIN, Emit, Notice, Reminder, Retrying
 from jace.agent_core.events.messages import Reply
+from jace.agent_core.events.questions import Confirm
 from jace.agent_core.llm.prose import Looping
 from jace.agent_core.llm.text_calls import LOST_CALL
 from jace.agent_core.settings.core_tables import Limits
+from jace.agent_core.storage.log import SessionLog
 from jace.agent_core.storage.tally import Tally
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, tr
@@ -105,6 +107,24 @@ class Progress:
         self._warned = True
         self._emit(Notice(level="warning", text=tr("The model repeated {fact}, and was warned.", fact=fact)))
         self._emit(Reminder(topic="repeat", text=f"Warning: you have repeated {fact}. {CHANGE_COURSE}"))
+
+
+class Recorded(Hook):
+    """Stops a turn of which nothing can be stored anywhere, unless the user wants it to go on."""
+
+    def __init__(self, log: SessionLog) -> None:
+        self._log, self._agreed = log, False
+
+    async def before_request(self, run: Run) -> None:
+        log, context = self._log, run.context
+        if self._agreed or context.agent_id != MAIN or not log.is_only_in_memory:
+            return
+        why = Message("This session cannot be saved anywhere: {why}.", why=Message.detail(log.failure))
+        text = f"{why.local} {tr('Free some space, and Jace saves all of it. If Jace ends before that, it is lost.')}"
+        question = Confirm(topic="unsaved", title=tr("Go on without a record?"), text=text, personal=True)
+        self._agreed = context.asker.attended and (await context.asker.ask(question, context.emit)).choice == "yes"
+        if not self._agreed and log.is_only_in_memory:
+            raise Stop(Message.joined(" ", [why, Message("Free some space, or set JACE_HOME to another folder.")]))
 
 
 class Budget(Hook):

@@ -16,7 +16,7 @@ from jace.agent_core.context.history import History
 from jace.agent_core.context.prompt import layer_of, system_prompt
 from jace.agent_core.engine.bus import Bus
 from jace.agent_core.engine.feature import Feature, Mode, make_features
-from jace.agent_core.engine.guards import Budget
+from jace.agent_core.engine.guards import Budget, Recorded
 from jace.agent_core.engine.loop import run_loop
 from jace.agent_core.engine.run import Ending, Hook, Model, Run, Spec
 from jace.agent_core.events.board import AgentEnded, AgentStarted
@@ -194,7 +194,7 @@ class Runner:
             tools,
             assignment.model or (self.model.for_role(assignment.role) if assignment.role else self.model),
             assignment.limits or self.config.settings.limits,
-            [Budget(self.tally), *assignment.hooks, *self.features],
+            [Budget(self.tally), Recorded(self.log), *assignment.hooks, *self.features],
         )
         return Run(spec, self.history(assignment.agent_id), context)
 

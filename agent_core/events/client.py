@@ -67,6 +67,8 @@ class State(Data, frozen=True, kw_only=True):
     """The git branch, or the start of the commit's id with a detached HEAD."""
     blobs: str
     """The folder of its large results and command logs. A client may read the files that events name."""
+    unsaved: bool = False
+    """Whether some of it is stored nowhere, so that closing the session would lose that."""
 
     @property
     def idle(self) -> bool:

@@ -216,6 +216,16 @@ class SessionLog:
     def sync(self) -> None:
         """Make the log survive a power cut too. Each event already survives a crash of Jace."""
         self._log.sync()
+        if self._log.size and not self.failure:
+            self._spare.reserve()
+
+    def retry(self) -> None:
+        if self.saved and self.failure:
+            self._flush()
+
+    @property
+    def is_only_in_memory(self) -> bool:
+        return bool(self.failure) and not self.is_spared
 
     def close(self) -> None:
         if self.saved:

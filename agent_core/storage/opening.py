@@ -17,6 +17,8 @@ from jace.agent_core.storage.spare import spared_sessions
 from jace.agent_core.storage.store import Store, Stored
 from jace.agent_core.text.language import Message, plural, tr
 
+_RETRY_SECONDS = 2
+
 
 class Found(Struct, frozen=True):
     """A session that is about to be opened."""
@@ -88,12 +90,13 @@ def open_session(found: Found, replay: Callable[[Event], object]) -> tuple[Sessi
 
 
 def report_failures(log: SessionLog, emit: Emit) -> None:
-    """Tell the user when the log cannot be written."""
+    """Tell the user when the log cannot be written, and try again until it can."""
+    waiting: list[asyncio.TimerHandle] = []
 
     def report(error: OSError) -> None:
         text = tr(
             "This session is not being saved to {folder}: {why}. "
-            "It is kept in a temporary place until the machine restarts, and written once that is fixed, "
+            "It is kept in a temporary place, and written once that is fixed, "
             "at the latest by the next Jace. JACE_HOME moves the folder."
             if log.is_spared
             else "This session is not being saved to {folder}: {why}. No temporary place has room either, so fix "
@@ -103,5 +106,16 @@ def report_failures(log: SessionLog, emit: Emit) -> None:
         )
         # The failure comes in the middle of a `publish`, whose event must reach subscribers first.
         asyncio.get_running_loop().call_soon(emit, Notice(level="error", text=text))
+        if not waiting:
+            waiting.append(asyncio.get_running_loop().call_later(_RETRY_SECONDS, retry))
+
+    def retry() -> None:
+        """An idle session has no event that would write it."""
+        log.retry()
+        waiting.clear()
+        if log.saved and log.failure:
+            waiting.append(asyncio.get_running_loop().call_later(_RETRY_SECONDS, retry))
+        elif log.saved:
+            emit(Notice(text=tr("This session is being saved again, and nothing of it is missing.")))
 
     log.on_failure = report

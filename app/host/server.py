@@ -248,6 +248,7 @@ class Host:
         """Have the client close the session, or only leave it if others watch or the user wants the work to go on."""
         state = await self._session.state()
         work = {
+            tr("This session is not saved yet, and is lost if you exit"): state.unsaved,
             tr("A turn is still running"): state.busy,
             tr("A background job is still running"): state.jobs,
             tr("A background task is still running"): self._has_tasks(),
@@ -313,7 +314,7 @@ class Host:
         for asked in state.questions:
             if isinstance(asked.question, Choice) and asked.question.topic == "exit":
                 await self._session.answer(asked.id, Answer(choice="no", by="nobody"))
-        return state.busy or state.jobs or self._has_tasks() or state.commands > len(state.questions)
+        return state.busy or state.jobs or state.unsaved or self._has_tasks() or state.commands > len(state.questions)
 
     async def _publish(self) -> None:
         if not self._listener or self._ending.is_set():

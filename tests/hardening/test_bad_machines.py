@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 from functools import partial
 
 import pytest
@@ -29,13 +30,24 @@ def jace(warm, server, project, home):
 
 def test_a_full_disk_is_named_and_leaves_files_and_the_session_whole(jace, server, project):
     jace("First.", "Noted.")
-    done = jace("Second.", edit("a.txt", "old", "x" * 50_000), "It failed.", file_bytes=30_000)
-    assert (done.returncode, done.stdout) == (0, "It failed.\n")
-    assert "not being saved" in done.stderr
+    done = jace("Second.", edit("a.txt", "old", "x" * 50_000), file_bytes=30_000)
+    assert done.returncode == 1 and "cannot be saved anywhere" in done.stderr
     assert any("a.txt" in line and "File too large" in line for line in done.stderr.splitlines())
     assert {path.name: path.read_text() for path in project.iterdir()} == {"a.txt": "old\n"}
     assert "damaged" not in jace("Third.", "Fine.").stderr
     assert all(words in said(server.requests[-1]) for words in ("First.", "Noted.", "Second."))
+
+
+def test_what_a_full_disk_could_not_take_outlasts_a_restart(bubblewrap, server, project, home):
+    """The only disk is a small one, and the file system in memory is a new one for each run."""
+    server.default, small = "Noted.", home / ".jace"
+    small.mkdir()
+    run = f"TMPDIR={small} bwrap --dev-bind / / --tmpfs /dev/shm {installed('jace')} --continue -p"
+    script = f"{run} First.; cat /dev/zero > {small}/fill; {run} '{'Second. ' * 2000}'; rm {small}/fill; {run} Third."
+    disk = ["bwrap", "--dev-bind", "/", "/", "--size", "8000000", "--tmpfs", str(small), "sh", "-c", script]
+    done = subprocess.run(disk, cwd=project, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    assert "No space left on device. It is kept" in done.stderr
+    assert [said(server.requests[-1]).count(words) for words in ("First.", "Noted.", "Third.")] == [1, 2, 1]
 
 
 def test_an_edit_whose_record_a_full_disk_kept_from_the_log_can_be_undone(warm, server, project, home):

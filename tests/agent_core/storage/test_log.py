@@ -8,8 +8,10 @@ import pytest
 
 from jace.agent_core import events as ev
 from jace.agent_core.errors import SessionBusy, SessionError
+from jace.agent_core.storage import spare
+from support.checks import turn
 from support.model_server import Say, call
-from support.runs import jace, results, said, start_jace, stored, wait_until
+from support.runs import jace, results, said, start_jace, stored, until, wait_until
 from support.tool_calls import files_in
 
 
@@ -126,6 +128,25 @@ async def test_a_log_that_cannot_be_written_is_reported_and_written_later(make_a
     obstacle.unlink()
     await agent.send("later")
     assert b"early words" in log_of(home).read_bytes()
+
+
+async def test_a_turn_that_can_be_stored_nowhere_asks_and_is_saved_once_there_is_room(
+    make_agent, server, home, monkeypatch
+):
+    (home / ".jace").mkdir()
+    (obstacle := home / ".jace" / "sessions").touch()
+    monkeypatch.setattr(spare, "_folders", lambda store: [store / ".unsaved"])
+    agent = await make_agent(answers="yes-or-ask")
+
+    summary, [question] = await turn(agent, server, answers=["no"])
+    assert (question.topic, "cannot be saved anywhere" in summary.reason, server.requests) == ("unsaved", True, [])
+    summary, [_] = await turn(agent, server, call("list_directory"), "Late words.", answers=["yes"])
+    assert summary.status == "success"
+
+    with agent.events() as events:
+        obstacle.unlink()
+        assert "being saved again" in (await until(events, ev.Notice)).text
+    assert b"Late words." in log_of(home).read_bytes()
 
 
 @pytest.mark.parametrize("begun", [False, True], ids=["from the start", "midway"])
