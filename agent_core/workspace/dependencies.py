@@ -26,6 +26,11 @@ def is_installed(folder: Path) -> bool:
     return folder.name == "node_modules" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110 - Path raises if closed
 
 
+def site_packages(environment: Path | None) -> list[Path]:
+    """Where a Python environment keeps its packages, as POSIX or Windows lays it out."""
+    return [*environment.glob("lib/*/site-packages"), *environment.glob("Lib/site-packages")] if environment else []
+
+
 def installed_folders(project: Path) -> list[Path]:
     """The folders that `lend_dependencies` lends."""
     return list(filter(is_installed, _folders(project, _DEPTH)))
@@ -124,6 +129,8 @@ def _layer(environment: Path, twin: Path) -> None:
             elif entry.is_file() and (text := _moved(entry, environment, twin)):
                 (here / entry.name).write_bytes(text)
                 shutil.copymode(entry, here / entry.name)
+            elif entry.is_file() and os.name == "nt":  # Few users may make links there.
+                shutil.copy2(entry, here / entry.name)
             elif entry.is_file():
                 (here / entry.name).symlink_to(entry)
 
@@ -145,7 +152,7 @@ def _moved(file: Path, environment: Path, twin: Path) -> bytes:
 
 
 def _editable(environment: Path, project: Path) -> Iterator[Path]:
-    for file in (*environment.glob("lib/*/site-packages/*.pth"), *environment.glob("Lib/site-packages/*.pth")):
+    for file in (file for packages in site_packages(environment) for file in packages.glob("*.pth")):
         with suppress(OSError):
             paths = map(Path, file.read_text(encoding="utf-8", errors="replace").splitlines())
             yield from (path for path in paths if path.is_relative_to(project))

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 from msgspec import inspect
@@ -32,7 +32,7 @@ from support.mcp_sign_in import SIGN_IN, log_in
 from support.model_server import ModelServer
 
 FIXTURES = Path(__file__).parent.parent / "formats" / "homes"
-PROJECT = Path("/home/ada/shop")
+PROJECT = PurePosixPath("/home/ada/shop")
 SHOP_PORT = 28613
 SHOP = Entry("shop", url=f"http://127.0.0.1:{SHOP_PORT}/mcp")
 PROJECT_SETTINGS = "[limits]\nrepeats = 4\n"
@@ -57,11 +57,12 @@ def lay_out_project(project, price):
 def move(source, target, old, new):
     """Copy a home as if its project had been at `new`, whose path and hash its files and names hold."""
     before, after = (hashlib.sha256(bytes(project)).hexdigest() for project in (old, new))
+    in_json = bytes(new).replace(b"\\", b"\\\\")
     for path in filter(Path.is_file, source.rglob("*")):
         copy = target / str(path.relative_to(source)).replace(before[:16], after[:16]).replace(before[:12], after[:12])
         copy.parent.mkdir(parents=True, exist_ok=True)
         data = path.read_bytes()
-        copy.write_bytes(data if b"\0" in data else data.replace(bytes(old), bytes(new)))
+        copy.write_bytes(data if b"\0" in data else data.replace(bytes(old), in_json))
     with closing(sqlite3.connect(target / "queue/queue.db", isolation_level=None)) as queue:
         queue.execute("UPDATE tasks SET project = ?", [bytes(new)])
         queue.execute("VACUUM")

@@ -13,6 +13,7 @@ import pytest
 
 from jace.agent_core.policy.policy import Policy
 from jace.agent_core.settings import atomic
+from jace.agent_core.workspace.dependencies import lend_dependencies
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.shell import find_bash, shell_command
 from support.commands import execute
@@ -134,3 +135,12 @@ time.sleep(100)
     psutil.Process(host.pid).kill()
     await eventually(lambda: not runs(int(pid)))
     await asyncio.wait_for(session.detach(), 30)
+
+
+def test_a_copy_runs_with_the_projects_environment_though_it_may_make_no_links(project, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    (project / ".venv/Lib/site-packages/rates.py").write_text("print('ten')\n")
+    (copy := tmp_path / "copy").mkdir()
+    lend_dependencies(project, copy, os.environ)
+    assert not any(path.is_symlink() for path in copy.rglob("*"))
+    assert subprocess.check_output([copy / ".venv/Scripts/python.exe", "-m", "rates"], text=True) == "ten\n"

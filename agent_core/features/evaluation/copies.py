@@ -22,7 +22,7 @@ from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import duration, one_line, printable
 from jace.agent_core.text.decoding import readable
-from jace.agent_core.workspace.dependencies import installed_folders, lend_dependencies
+from jace.agent_core.workspace.dependencies import installed_folders, lend_dependencies, site_packages
 from jace.agent_core.workspace.git import run_git
 from jace.agent_core.workspace.shell import environment, shell_command
 from jace.agent_core.workspace.walk import folders_below, remove_folder
@@ -185,7 +185,7 @@ def _own_releases(project: Path, installed: Sequence[Path]) -> Iterator[Path]:
             with suppress(OSError, ValueError, LookupError, TypeError):
                 found = [folder / json.loads((project / "package.json").read_bytes())["name"].strip("./")]
                 yield from (path for path in found if path != folder and not path.is_symlink())
-        for packages in folder.glob("lib/*/site-packages"):
+        for packages in site_packages(folder):
             yield from (packages / name for name in names if not (packages / name).is_symlink())
 
 

@@ -18,6 +18,7 @@ from jace.agent_core.features.evaluation.progress import say
 from jace.agent_core.features.evaluation.tasks import Task
 from jace.agent_core.settings.atomic import draft_name
 from jace.agent_core.text import count
+from jace.agent_core.workspace.dependencies import site_packages
 
 _AGENT_SECONDS, _BUILD_SECONDS = 1800.0, 1800.0
 _LANGUAGES = {
@@ -151,7 +152,7 @@ def _install(root: Path, venv: Path | None, commands: str) -> tuple[str, str]:
     packages = next(venv.glob("lib/python*/site-packages"), None) if venv else None
     version = re.search(r"3\.\d+", packages.parent.name) if packages else None
     if venv:
-        wanted = list(_pinned([*venv.glob("lib/python*/site-packages"), *venv.glob("Lib/site-packages")]))
+        wanted = list(_pinned(site_packages(venv)))
     else:
         wanted = ["pytest", *(f"--requirement={path.name}" for path in sorted(root.glob("*requirements*.txt")))]
     wanted += re.findall(r"\b(uv|poetry|pdm) run\b", commands)[:1]

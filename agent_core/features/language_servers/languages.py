@@ -179,11 +179,6 @@ def python_environment(top: Path, root: Path, project: Path, environ: Mapping[st
     return next((each for each in candidates() if any(os.path.lexists(each / mark) for mark in marks)), None)
 
 
-def site_packages(environment: Path | None) -> list[Path]:
-    places = ("lib/*/site-packages", "Lib/site-packages") if environment else ()
-    return [found for place in places if environment for found in environment.glob(place)]
-
-
 def options_for(program: Program, files: Iterable[Path]) -> dict[str, Any]:
     """Without compile_commands.json, clangd takes a header for C++, whose functions are not those of the C files."""
     is_plain_c = program.name == "clangd" and all(path.suffix in (".c", ".h") for path in files)

@@ -22,6 +22,7 @@ from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.sandboxing import keep_confined
+from jace.agent_core.workspace.dependencies import site_packages
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.walk import stop_on_exit
 
@@ -250,7 +251,7 @@ class Server:
 
         def look() -> tuple[Stamps, Stamps, Path | None]:
             python = languages.python_environment(self.top, root, config.root, environ)
-            packages = languages.site_packages(python) if self.language is PYTHON else [self.top / "node_modules"]
+            packages = site_packages(python) if self.language is PYTHON else [self.top / "node_modules"]
             set_up = stamps([*packages, *(self.top / name for name in self.language.project_files)])
             self.has_packages = self.language.name == "Go" or any(folder in set_up for folder in packages)
             return stamps(source_files(self.language, self.top, root, stop)), set_up, python

@@ -9,13 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.features.language_servers.languages import PYTHON, python_environment, site_packages, top_of
+from jace.agent_core.features.language_servers.languages import PYTHON, python_environment, top_of
 from jace.agent_core.features.language_servers.protocol import Lines
 from jace.agent_core.features.rename.renaming import Line, Renaming, Replacement, Request, replaced
 from jace.agent_core.text import duration_message, one_line
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, language
 from jace.agent_core.tools.base import RunContext
+from jace.agent_core.workspace.dependencies import site_packages
 from jace.agent_core.workspace.shell import environment
 
 _SECONDS = 300

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from jace.agent_core.workspace.dependencies import site_packages
 from support.evals import CHECK, YES, asserting, commit, evaluate, git, shop, stamps
 from support.model_server import Say, call
 from support.runs import results, said
@@ -105,7 +106,7 @@ def test_no_tool_reaches_the_checkout_the_web_or_what_a_deny_rule_covers(project
 def with_environment(project):
     """Gives the project a package in `src`, which an environment has installed as editable."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
-    packages = next(project.glob(".venv/lib/*/site-packages"))
+    (packages,) = site_packages(project / ".venv")
     (packages / "rates.py").write_text("BASE = 10\n")
     (packages / "shop.pth").write_text(f"{project / 'src'}\n")
     source = "from rates import BASE\nfrom shop._version import VERSION\nTAX = {}\n"

@@ -1,5 +1,9 @@
 """New errors in Python, by the real ty."""
 
+import subprocess
+import sys
+
+from jace.agent_core.workspace.dependencies import site_packages
 from support.model_server import Say, call
 from support.runs import notices, said
 from support.tool_calls import edit, lay_out
@@ -47,9 +51,9 @@ async def test_a_syntax_error_is_told_once_and_the_rest_after_its_fix(working_on
 
 
 async def test_imports_are_looked_up_in_the_projects_own_environment(working_on, project):
-    packages = ".venv/lib/python3.11/site-packages"
-    environment = {".venv/pyvenv.cfg": "home = /usr/bin\nversion = 3.11.0\n", ".venv/bin/python": ""}
-    hands = await working_on(environment | {f"{packages}/money.py": "def rate(day: int): ...\n"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    packages = site_packages(project / ".venv")[0].relative_to(project)
+    hands = await working_on({f"{packages}/money.py": "def rate(day: int): ...\n"})
     told = await hands.told_after(edit("a.py", "", "import money, textual\nimport textual\n\nmoney.rate('x')\n"))
     assert "1 new error" in told and "a.py:4" in told
     assert told.endswith("ty cannot find textual among the project's installed packages.")

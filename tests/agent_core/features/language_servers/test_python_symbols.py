@@ -1,5 +1,7 @@
 """Which occurrences belong to a Python symbol. In each source, `OLD` is one that does, and `old` one that does not."""
 
+from pathlib import Path
+
 import jedi
 import pytest
 
@@ -79,7 +81,7 @@ def test_exactly_the_symbols_occurrences_are_found(answer, project, case):
     line = next(at for at, row in enumerate(next(iter(files.values())).split("\n"), 1) if "OLD" in row)
     found = {name: text.replace("OLD", "old").split("\n") for name, text in files.items()}
     for path, number, column in answer(files, line)["places"]:
-        rows = found[path.removeprefix(f"{project}/")]
+        rows = found[Path(path).relative_to(project).as_posix()]
         rows[number - 1] = f"{rows[number - 1][:column]}OLD{rows[number - 1][column + 3 :]}"
     assert {name: "\n".join(rows) for name, rows in found.items()} == files
 

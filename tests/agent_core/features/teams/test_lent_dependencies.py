@@ -130,5 +130,5 @@ async def test_a_program_on_a_worktrees_own_path_does_not_pass_for_read_only(mak
     runner = (await make_agent()).runner
     listing = Action("execute_command", "shell", command="ls")
     assert runner.context(root=tree).policy.judge(listing).outcome == "allow"
-    runner.workspace(tree).variables = {"PATH": f"{tree}/.venv/bin:/usr/bin"}
+    runner.workspace(tree).variables = {"PATH": f"{tree}/.venv/bin{os.pathsep}/usr/bin"}
     assert runner.context(root=tree).policy.judge(listing).outcome == "ask"
