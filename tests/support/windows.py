@@ -11,6 +11,7 @@ import re
 import shutil
 import sys
 import traceback
+import uuid
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +29,8 @@ NEEDS = {
         test_a_session_that_is_open_elsewhere_can_only_be_read
     """,
     "git": """
+        test_no_repository_and_no_git_are_explained
+        test_a_folder_with_no_history_is_refused
         test_a_server_that_exits_on_the_probe_gets_the_old_handshake
         test_the_first_snapshot_is_taken_while_the_model_is_awaited
         test_without_snapshots_edited_files_are_still_saved[git
@@ -57,6 +60,7 @@ _POSIX_SIGNS = {
 _source = cache(inspect.getsource)
 _running = None
 _lacking = pytest.StashKey()
+_bash_wanted = pytest.StashKey()
 
 
 def _called_by_test():
@@ -146,6 +150,14 @@ def pytest_make_collect_report(collector):
     return report
 
 
+@pytest.fixture(autouse=WINE)
+def children_without_bash(request, home, monkeypatch, tmp_path_factory):
+    if not request.node.get_closest_marker("only_builtins"):
+        sign = request.node.stash[_bash_wanted] = tmp_path_factory.getbasetemp() / uuid.uuid4().hex
+        monkeypatch.setenv("WINE_BASH_WANTED", str(sign))
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("wine")))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     global _running
@@ -161,6 +173,8 @@ def pytest_runtest_teardown():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
+    if (sign := item.stash.get(_bash_wanted, None)) and sign.exists():
+        item.stash.setdefault(_lacking, NO_BASH)
     lack = item.stash.get(_lacking, None) or (call.excinfo and _posix_only(call.excinfo.value))
     if lack:
         item.stash[_lacking] = lack
