@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
@@ -143,7 +144,7 @@ def _rows(config: Config) -> Iterator[tuple[str, str, str]]:
     for name in _VARIABLES:
         if value := config.variables.get(name):
             yield name, _shown((name,), value, config), tr("environment") if name in config.origin.environ else ".env"
-    for key, value in _leaves((), config.settings.model_dump(mode="json")):
+    for key, value in _leaves((), to_builtins(config.settings)):
         yield keys.dotted(key), _shown(key, value, config), config.sources.get(".".join(key), tr("default"))
 
 

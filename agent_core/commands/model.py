@@ -78,7 +78,7 @@ def _remembering(config: Config, endpoint: Endpoint) -> dict[Key, Any]:
         with suppress(SettingsError):
             if (before := resolve(config)).identity != endpoint.identity:
                 values |= {("context_window",): None, ("models", before.name, "context_window"): before.context_window}
-    later = replace(config, settings=settings.model_copy(update={"model": endpoint.name}))
+    later = replace(config, settings=replace(settings, model=endpoint.name))
     if resolve(later).identity != endpoint.identity:
         # Beside a base_url, `platform/model` would be taken for an id on that server.
         values[("models", endpoint.name)] = {"platform": endpoint.platform, "id": endpoint.model}

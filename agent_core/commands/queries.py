@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from jace.agent_core.agent import Agent
@@ -29,21 +30,21 @@ async def blob(agent: Agent, name: str) -> str:
 
 async def settings(agent: Agent, table: Literal["ui", "prompt", "console"]) -> dict[str, Any]:
     """A table of settings that concerns the front ends. None of these holds a key."""
-    return dict(getattr(agent.config.settings, table).model_dump(mode="json"))
+    return dict(to_builtins(getattr(agent.config.settings, table)))
 
 
 async def places(agent: Agent) -> Places:
     config = agent.config
-    folders = {name: str(config.folder(name)) for name in type(config.settings.folders).model_fields}
+    folders = {name: str(config.folder(name)) for name in config.settings.folders.__struct_fields__}
     return Places(file=str(config.file), folders=folders)
 
 
 async def prefer(agent: Agent, name: str, value: str | bool) -> str:
     """Change `ui.<name>` at once, and save it. Returns why later runs will not have it, if they will not."""
     config, settings = agent.config, agent.config.settings
-    ui = settings.ui.model_copy(update={name: value})
+    ui = replace(settings.ui, **{name: value})
     model = agent.endpoint.name if agent.endpoint else ""
-    agent.configure(replace(config, settings=settings.model_copy(update={"ui": ui})), model)
+    agent.configure(replace(config, settings=replace(settings, ui=ui)), model)
 
     def write() -> str:
         from jace.agent_core.settings.save import save

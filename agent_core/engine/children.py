@@ -5,8 +5,8 @@ import copy
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field
 
 from jace.agent_core.engine.run import Ending, Hook, Run
 from jace.agent_core.errors import ToolError
@@ -16,7 +16,8 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
 from jace.agent_core.text.language import Message, marked
 from jace.agent_core.text.regex import regex
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.tools.registry import Registry
@@ -39,7 +40,7 @@ _DOUBT = regex(
 def limits_for(config: Config, steps: int) -> Limits:
     """A child's limits. Nobody watches its steps, so it always has a step limit, and never more than the user's."""
     limits = config.settings.limits
-    return limits.model_copy(update={"max_steps": min(steps, limits.max_steps or steps)})
+    return replace(limits, max_steps=min(steps, limits.max_steps or steps))
 
 
 def child_tools(registry: Registry) -> list[Tool[Any]]:
@@ -89,9 +90,13 @@ class SubmitVerdict(Tool[A], Hook):
         return True
 
 
-class Result(Arguments):
-    status: Annotated[Outcome, BeforeValidator(lambda value: str(value).strip().lower())]
-    result: str | None = Field(default=None, description="What you found or changed, or why you could not")
+class Result(Arguments, frozen=True):
+    status: Outcome
+    result: Annotated[str, Meta(description="What you found or changed, or why you could not")] | None = None
+
+    @classmethod
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values | {"status": str(values.get("status")).strip().lower()}
 
 
 class SubmitResult(Tool[Result], Hook):

@@ -77,7 +77,7 @@ class Runner:
         self.features: list[Feature] = []
         self.tools = Registry()
         """Both are empty until `load_features`."""
-        self.mode: str = config.settings.first_mode
+        self.mode: str = config.settings.first_mode()
         """The mode of a turn that names none."""
         self.root: Path | None = None
         """Where an agent that is given no folder works, if not in the project. Set it before `start`."""

@@ -271,7 +271,7 @@ class CurrentModel(FallbackChain):
         self._set_chain(endpoint, config)
         if name:
             self._use(self._chain[0], "chosen")
-        for role in Roles.model_fields:
+        for role in Roles.__struct_fields__:
             self._cast(role, config)
 
     def apply(self, event: Event) -> None:
@@ -300,5 +300,5 @@ class CurrentModel(FallbackChain):
 
 def _thinking_at(config: Config, effort: str) -> Config:
     level = {"thinking": effort}
-    models = {name: table.model_copy(update=level) for name, table in config.settings.models.items()}
-    return replace(config, settings=config.settings.model_copy(update={**level, "models": models}))
+    models = {name: replace(table, **level) for name, table in config.settings.models.items()}
+    return replace(config, settings=replace(config.settings, **{**level, "models": models}))

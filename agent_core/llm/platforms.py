@@ -91,7 +91,7 @@ def platform(config: Config, name: str, setting: str = "") -> PlatformAccess:
     if not exists(config, name):
         raise _unknown(setting or Message("The platform"), name, [*config.settings.platforms, *PROVIDERS])
     config.check_platform(name)
-    table = config.settings.platforms.get(name) or Platform.model_construct()
+    table = config.settings.platforms.get(name) or Platform()
     if table.series and table.series not in PROVIDERS:
         raise _unknown(f"platforms.{name}.series", table.series, list(PROVIDERS))
     series = PROVIDERS.get(table.series or name)

@@ -164,7 +164,7 @@ def _table(config: Config, name: str) -> Endpoint:
 
 def _adjustment(config: Config, place: PlatformAccess, model: str, name: str) -> Model:
     tables = (config.settings.models.get(each) for each in (name, model, place.name))
-    return next((table for table in tables if table and not table.platform), Model.model_construct())
+    return next((table for table in tables if table and not table.platform), Model())
 
 
 def own_price(table: Model) -> Price | None:

@@ -125,7 +125,7 @@ class Connection(Confidential, Struct, frozen=True):
     def endpoint(self, model: str, window: int | None) -> Endpoint:
         name = self._model_name(model)
         known = self.config.settings.models.get(name) or Model(platform=self.name, id=model)
-        table = known.model_copy(update={"context_window": window or known.context_window})
+        table = replace(known, context_window=window or known.context_window)
         return resolve(self._draft({name: table}), name)
 
     async def models(self) -> Candidates:
@@ -181,7 +181,7 @@ class Connection(Confidential, Struct, frozen=True):
             "context_window": None,
         }
         unresolved = {key: why for key, why in self.config.unresolved.items() if key[1] != self.name}
-        return replace(self.config, settings=settings.model_copy(update=update), unresolved=unresolved)
+        return replace(self.config, settings=replace(settings, **update), unresolved=unresolved)
 
 
 def _free_name(config: Config, wanted: str, url: str) -> str:

@@ -245,7 +245,7 @@ class Policy:
     def _mode_allows(self, action: Action, mode: PermissionMode) -> bool:
         edits = action.effect == "write" and bool(action.paths) and action.tool != _REVERT
         if mode == "edits":
-            return edits and self._shared.config.settings.edits_are_undoable
+            return edits and self._shared.config.settings.makes_edits_undoable()
         if mode == "sandboxed" and (typed := action.typed_in_sandbox):
             return not typed.command.strip() or self.judge(typed).outcome == "allow"
         return mode == "auto" or (mode == "sandboxed" and (edits or action.tool == SHELL))

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel
+from msgspec import Meta, Struct, structs
 
 from jace.agent_core.settings.schema import AllSettings
 from jace.agent_core.settings.table import Table
@@ -20,9 +21,9 @@ _SECRET = regex(
 
 ALIASES = {
     variable: (name, setting)
-    for name, field in AllSettings.model_fields.items()
-    if isinstance(field.annotation, type) and issubclass(field.annotation, Table)
-    for variable, setting in field.annotation.variables.items()
+    for name, table in structs.asdict(AllSettings()).items()
+    if isinstance(table, Table)
+    for variable, setting in table.variables.items()
 }
 """Variables with short names, and those that other programs use too, with the settings that they stand for."""
 
@@ -58,9 +59,25 @@ def bare(kind: Any) -> Any:
     return kind
 
 
+class Field(Struct, frozen=True):
+    kind: Any
+    """Its type, without `| None` and without constraints."""
+    meta: Meta
+    """Its bounds."""
+
+
+@cache
+def fields(table: type[Table]) -> dict[str, Field]:
+    return {each.name: Field(bare(each.type), _meta(each.type) or Meta()) for each in structs.fields(table)}
+
+
+def _meta(kind: Any) -> Meta | None:
+    return kind if isinstance(kind, Meta) else next(filter(None, map(_meta, get_args(kind))), None)
+
+
 def is_section(kind: Any) -> bool:
     """Whether it is a table with fixed keys."""
-    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Table)
 
 
 def is_named(kind: Any) -> bool:
@@ -82,9 +99,9 @@ def kind_of(key: Key) -> Any:
     kind: Any = AllSettings
     for name in key:
         if is_section(kind):
-            if name not in kind.model_fields:
+            if name not in fields(kind):
                 return None
-            kind = bare(kind.model_fields[name].annotation)
+            kind = fields(kind)[name].kind
         elif is_named(kind):
             kind = bare(get_args(kind)[1])
         elif kind is not Any:
@@ -96,7 +113,7 @@ def all_keys(table: Key = ()) -> Iterator[Key]:
     """Every setting that is not itself a table. `NAME` stands for a name of the user's choice."""
     kind = kind_of(table)
     if is_section(kind):
-        for name in kind.model_fields:
+        for name in kind.__struct_fields__:
             yield from all_keys((*table, name))
     elif is_named(kind) and is_section(kind_of((*table, "NAME"))):
         yield from all_keys((*table, "NAME"))
@@ -110,7 +127,7 @@ def nearest(key: Key, cutoff: float = 0.6) -> Key | None:
 
     depth = next(n for n in range(len(key)) if kind_of(key[: n + 1]) is None)
     table, name = key[:depth], key[depth].lower().replace("-", "_")
-    siblings = list(kind_of(table).model_fields) if is_section(kind_of(table)) else []
+    siblings = list(kind_of(table).__struct_fields__) if is_section(kind_of(table)) else []
     elsewhere = {"_".join(known): known for known in all_keys()}
     for known in all_keys():
         elsewhere.setdefault(known[-1], known)

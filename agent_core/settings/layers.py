@@ -1,17 +1,15 @@
 """Turns each file, the variables and the flags into a source of settings, and merges those into checked settings."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 from unicodedata import normalize
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
+from msgspec.json import decode
 from msgspec.structs import replace
-from pydantic import ValidationError
-from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails
-from pydantic_settings import PydanticBaseSettingsSource
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events.data import parse_json
@@ -22,30 +20,16 @@ from jace.agent_core.settings.expand import MissingVariable, TooLong, expand, ma
 from jace.agent_core.settings.keys import ALIASES, Key
 from jace.agent_core.settings.redact import redact
 from jace.agent_core.settings.schema import AllSettings, Settings
+from jace.agent_core.settings.table import Problem
 from jace.agent_core.settings.toml_file import TomlFile
 from jace.agent_core.text import printable
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message
 
 _FLAGS = {"permissions.add_dirs": "--add-dir", "checks.required": "--check"}
+_KEYS = ("ui", "keys")
 _RETIRED = {("snapshots", "sure_seconds")}
 """Released settings that have no effect. A file or a variable may still set them."""
 ADDING_UP = frozenset({("permissions", "allow"), ("permissions", "deny"), ("permissions", "add_dirs")})
-_EXPECTED = {
-    "int": marked("a whole number"),
-    "float": marked("a number"),
-    "bool": marked("true or false"),
-    "string": marked("text in quotes"),
-    "tuple": marked('a list, such as ["one", "two"]'),
-    "list": marked('a list, such as ["one", "two"]'),
-}
-
-_BOUNDS = {
-    "greater_than": marked("must be greater than {bound}."),
-    "greater_than_equal": marked("must be greater than or equal to {bound}."),
-    "less_than": marked("must be less than {bound}."),
-    "less_than_equal": marked("must be less than or equal to {bound}."),
-}
-
 _PROBLEMS = 20
 """The most problems to report, since finding the line of each one reads the file again."""
 
@@ -142,6 +126,10 @@ def split(entry: Entry) -> Iterator[Entry]:
         example = next(keys.all_keys(entry.key))
         name = keys.variable_name(example) if entry.source.startswith("JACE_") else keys.dotted(example)
         raise entry.error(Message("is a table, not a single value. Set one of its keys, such as {name}.", name=name))
+    elif entry.key[:-1] == _KEYS and isinstance(entry.value, Mapping):
+        # Without quotes, TOML reads `app.sidebar` as a table in a table.
+        for name, value in entry.value.items():
+            yield from split(replace(entry, key=(*_KEYS, f"{entry.key[-1]}.{name}"), value=value))
     else:
         yield entry
 
@@ -154,26 +142,26 @@ def _advice(key: Key) -> Message:
             return Message("Did you mean {meant}? It goes above the first [table].", meant=meant[0])
         return Message("Did you mean {key}?", key=keys.dotted(meant))
     if keys.is_section(table := keys.kind_of(key[:-1])):
-        return Message("Remove it, or use one of: {names}.", names=", ".join(table.model_fields))
+        return Message("Remove it, or use one of: {names}.", names=", ".join(table.__struct_fields__))
     return Message("Remove it.")
 
 
-class Layer(PydanticBaseSettingsSource):
+class Layer:
     """One file, the environment or the flags, as a source of settings. It records where its values came from."""
 
     def __init__(self, entries: Sequence[Entry], variables: Mapping[str, str]) -> None:
-        super().__init__(AllSettings)
         self._variables = variables
-        self._entries: dict[Key, list[Entry]] = {}
+        self.entries: dict[Key, list[Entry]] = {}
         for entry in entries:
-            earlier = self._entries.get(entry.key, []) if entry.key in ADDING_UP else []
-            self._entries[entry.key] = [*earlier, entry]
+            earlier = self.entries.get(entry.key, []) if entry.key in ADDING_UP else []
+            self.entries[entry.key] = [*earlier, entry]
         self.sources: dict[str, str] = {}
         self.unresolved: dict[Key, Message] = {}
 
-    def __call__(self) -> dict[str, Any]:
+    def values(self, stronger: Mapping[str, Any]) -> dict[str, Any]:
+        """Its values as nested tables, given those of the layers above it."""
         tree: dict[str, Any] = {}
-        for key, group in self._entries.items():
+        for key, group in self.entries.items():
             table = tree
             for name in key[:-1]:
                 if not isinstance(table.get(name), dict):
@@ -181,26 +169,13 @@ class Layer(PydanticBaseSettingsSource):
                 table = table[name]
             if group[0].value == {} and keys.kind_of(key) is not str:
                 table.setdefault(key[-1], {})
-            elif self._is_overridden(key):
+            elif _is_overridden(key, stronger):
                 # Its variables need not be set. The key stays, as it decides the order within its table.
                 table[key[-1]] = None
             else:
                 table[key[-1]] = self._value(key, group)
                 self.sources[".".join(key)] = ", ".join(dict.fromkeys(entry.source for entry in group))
         return tree
-
-    def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[Any, str, bool]:
-        return self().get(field_name), field_name, False
-
-    def _is_overridden(self, key: Key) -> bool:
-        stronger: Any = self.current_state
-        for name in key:
-            if not isinstance(stronger, dict):
-                return True
-            if name not in stronger:
-                return False
-            stronger = stronger[name]
-        return True
 
     def _value(self, key: Key, group: Sequence[Entry]) -> Any:
         try:
@@ -214,6 +189,16 @@ class Layer(PydanticBaseSettingsSource):
         return [item for items in values for item in items] if key in ADDING_UP else values[0]
 
 
+def _is_overridden(key: Key, stronger: Any) -> bool:
+    for name in key:
+        if not isinstance(stronger, dict):
+            return True
+        if name not in stronger:
+            return False
+        stronger = stronger[name]
+    return True
+
+
 class Merged(Confidential, Struct, frozen=True):
     settings: Settings
     sources: dict[str, str]
@@ -225,21 +210,32 @@ def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]
     """The checked settings that the entries of these layers come to."""
     entries = list(chain(*weakest_first))
     secrets = {secret for entry in entries if (secret := _secret(entry, variables))}
-    layers = [Layer([entry for entry in each if entry.key not in ADDING_UP], variables) for each in weakest_first]
-    # A source can only replace the lists of another, so those that add up make one source together.
-    layers.append(Layer([entry for entry in entries if entry.key in ADDING_UP], variables))
-    try:
-        settings = AllSettings.model_validate({"sources": layers[::-1]})
-    except ValidationError as error:
+    # A source can only replace the lists of another, so those that add up go into the strongest one together.
+    groups = [group for each in weakest_first if (group := [entry for entry in each if entry.key not in ADDING_UP])]
+    groups = groups or [[]]
+    groups[-1] += [entry for entry in entries if entry.key in ADDING_UP]
+    layers = [Layer(group, variables) for group in groups]
+    settings, problems = _checked(layers)
+    if problems := problems or list(settings.problems()):
         # A list whose item is bad may be reported as too short as well, and a union once for each member.
-        problems = {_culprit(details, entries): details for details in reversed(error.errors()[:_PROBLEMS])}
-        lines = [_explain(details, key, entries) for key, details in reversed(problems.items())]
-        if error.error_count() > _PROBLEMS:
+        first = {_culprit(key, entries): problem for key, problem in reversed(problems[:_PROBLEMS])}
+        lines = [_explain(problem, key, entries) for key, problem in reversed(first.items())]
+        if len(problems) > _PROBLEMS:
             lines.append(Message("There may be more. Fix these first."))
-        raise SettingsError(Message.joined("\n", lines).changed(lambda text: redact(text, secrets))) from None
+        raise SettingsError(Message.joined("\n", lines).changed(lambda text: redact(text, secrets)))
     sources = {name: source for layer in layers for name, source in layer.sources.items()}
     unresolved = {key: problem for layer in layers for key, problem in layer.unresolved.items()}
     return Merged(settings, sources, unresolved, secrets)
+
+
+def _checked(layers: Sequence[Layer]) -> tuple[Settings, list[Problem]]:
+    if len(layers) == 1:  # With nothing to merge, convert or explain, the slow import is not needed.
+        with suppress(ValidationError):
+            return convert(layers[0].values({}), AllSettings), []
+    from jace.agent_core.settings.merging import merged
+
+    values, problems = merged(layers)
+    return convert(values, AllSettings), problems
 
 
 class _Unresolved(SettingsError):
@@ -261,6 +257,8 @@ def _in_schema_form(value: Any, kind: Any, entry: Entry) -> Any:
     if keys.is_list(kind):
         items = value if isinstance(value, list | tuple) else [] if value == "" else [value]
         return [_in_schema_form(item, keys.bare(get_args(kind)[0]), entry) for item in items]
+    if entry.key[:-1] == _KEYS and isinstance(value, list):
+        return ",".join(map(str, value))
     if isinstance(value, bool):
         if kind in (int, float):
             raise entry.error(Message("must be a number, not true or false."))
@@ -269,6 +267,9 @@ def _in_schema_form(value: Any, kind: Any, entry: Entry) -> Any:
         return str(value)
     if isinstance(value, str) and kind is not Any:
         value = value.strip()
+        if kind in (int, float, bool):
+            with suppress(ValueError):
+                return decode(value, type=kind)
         return next((choice for choice in keys.choices(kind) if _loose(str(choice)) == _loose(value)), value)
     return value
 
@@ -286,35 +287,12 @@ def _secret(entry: Entry, variables: Mapping[str, str]) -> str:
         return ""
 
 
-def _culprit(details: ErrorDetails, entries: Sequence[Entry]) -> Key:
-    """pydantic's location, without the list positions and union members that follow the key."""
-    location = tuple(map(str, details["loc"]))
+def _culprit(location: Key, entries: Sequence[Entry]) -> Key:
+    """A problem's location, without the list positions and union members that follow the key."""
     return next((e.key for e in entries if e.value != {} and location[: len(e.key)] == e.key), location)
 
 
-def _problem(details: ErrorDetails) -> Message:
-    kind, _, failure = details["type"].partition("_")
-    message = details["msg"].removeprefix("Value error, ").rstrip(".")
-    subject, should, rest = message.partition(" should ")
-    if kind == "missing":
-        return Message("is missing. Add it.")
-    if failure in ("type", "parsing", "from_float") and kind in _EXPECTED:
-        return Message("must be {expected}.", expected=Message(_EXPECTED[kind]))
-    if details["type"] in _BOUNDS:
-        return Message(_BOUNDS[details["type"]], bound=message.split()[-1])
-    if kind == "literal":
-        one, _, other = details["ctx"]["expected"].rpartition(" or ")
-        return Message(
-            "must be {choices}.", choices=Message("{one} or {other}", one=one, other=other) if one else other
-        )
-    if should and " " not in subject:
-        return Message("must {rule}.", rule=rest)
-    raised = getattr(details.get("ctx", {}).get("error"), "args", ())
-    return Message("is not valid: {why}.", why=raised[0] if raised and isinstance(raised[0], Message) else message)
-
-
-def _explain(details: ErrorDetails, key: Key, entries: Sequence[Entry]) -> Message:
-    problem = _problem(details)
+def _explain(problem: Message, key: Key, entries: Sequence[Entry]) -> Message:
     for depth in range(len(key), 0, -1):
         for entry in reversed(entries):
             if entry.key[:depth] == key[:depth]:

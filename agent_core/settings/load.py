@@ -48,7 +48,7 @@ def load(origin: Origin, *, draft: TomlFile | None = None, on_top: Sequence[Entr
     # Only the user's own layers may say where the record of trust is.
     own = [*below, *_from_env(home_env, below), *from_variables(environ, below), *flags]
     state = [Entry(e.key, resolve(e, variables), e.source) for e in own if e.key == STATE_FOLDER][-1:]
-    folder = state[0].value if state else Folders.model_fields["state"].default
+    folder = state[0].value if state else Folders().state
     state_folder, folders = home / origin.expand_user(str(folder)), origin.project_folders
     for earlier in unnamed_with_rules(state_folder):
         _recognise(state_folder, project_folders(earlier, origin.user_home, origin.default_home), origin)
@@ -113,7 +113,7 @@ def _from_env(file: EnvFile, weaker: Sequence[Entry]) -> list[Entry]:
 def _for_headless(settings: Settings) -> Settings:
     if (limits := settings.limits).max_steps is not None:
         return settings
-    return settings.model_copy(update={"limits": limits.model_copy(update={"max_steps": limits.headless_max_steps})})
+    return replace(settings, limits=replace(limits, max_steps=limits.headless_max_steps))
 
 
 def _keys_in(variables: Mapping[str, str]) -> set[str]:

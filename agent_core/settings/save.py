@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.atomic import locked, replace
 from jace.agent_core.settings.config import Config
@@ -100,6 +98,8 @@ def _as_written(entry: Entry) -> Any:
     """The value to write. A number that the user typed arrives as text, and should not be saved in quotes."""
     value, kind = resolve(entry, {}), kind_of(entry.key)
     if kind in (int, float, bool) and isinstance(value, str):
+        from pydantic import TypeAdapter, ValidationError
+
         with suppress(ValidationError):
             return TypeAdapter(kind).validate_python(value)
     return map_strings(value, escape)

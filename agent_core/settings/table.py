@@ -1,24 +1,42 @@
 """The base class of every table of config.toml."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
-from pydantic_core import core_schema
+from msgspec import Meta, Struct
+
+from jace.agent_core.settings.confidential import Confidential
+from jace.agent_core.text.language import Message
+
+N = TypeVar("N", int, float)
+Positive = Annotated[N, Meta(gt=0)]
+NonNegative = Annotated[N, Meta(ge=0)]
+Problem = tuple[tuple[str, ...], Message]
+"""A key within a table, and the rest of a sentence that starts with it."""
 
 
-class Table(BaseModel):
-    """A table of settings. Each field has a `description`, which docs/settings-reference.md shows.
+class Table(Confidential, Struct, frozen=True):
+    """A table of settings. docs/settings-reference.md shows each field's docstring, which may end in an `Example:`.
 
     A feature defines a subclass in its `settings.py`, and reads it with `config.table(Subclass)`.
     """
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     table_name: ClassVar[str]
     """The name of a feature's table in config.toml."""
     variables: ClassVar[Mapping[str, str]] = {}
     """Variables that set a field, beside its own `JACE_TABLE__FIELD`."""
+
+    def problems(self) -> Iterator[Problem]:
+        """What is wrong although each value has its type and is within its bounds."""
+        for name in self.__struct_fields__:
+            value = getattr(self, name)
+            if isinstance(value, float) and not math.isfinite(value):
+                yield (name,), Message("must be a finite number.")
+            for inner, table in value.items() if isinstance(value, dict) else [(None, value)]:
+                if isinstance(table, Table):
+                    place = (name,) if inner is None else (name, inner)
+                    yield from (((*place, *key), problem) for key, problem in table.problems())
 
     # What the core needs to know before the features are loaded.
 
@@ -28,15 +46,3 @@ class Table(BaseModel):
 
     def makes_edits_undoable(self) -> bool:
         return False
-
-
-class WhenGiven:
-    """Annotates a field that holds a table, whose validator is then built only if a source sets one of its keys."""
-
-    def __get_pydantic_core_schema__(self, kind: type[Table], handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
-        dump = core_schema.plain_serializer_function_ser_schema(_dump, info_arg=True)
-        return core_schema.no_info_plain_validator_function(kind.model_validate, serialization=dump)
-
-
-def _dump(table: Table, info: core_schema.SerializationInfo[Any]) -> dict[str, Any]:
-    return table.model_dump(mode=info.mode)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
-from pydantic import BaseModel, ConfigDict, Field
 
 from jace.agent_core.events import Attachment, Emit, Event
+from jace.agent_core.events.data import encode
 from jace.agent_core.events.display import Display, Effect
 from jace.agent_core.events.messages import Image, ToolSchema
 from jace.agent_core.llm.endpoint import Endpoint
@@ -21,9 +21,8 @@ from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.config import Config
 from jace.agent_core.storage.blobs import Blobs
 from jace.agent_core.text.language import Message
+from jace.agent_core.tools.arguments import Arguments, compact, json_schema
 from jace.agent_core.workspace.workspace import Workspace
-
-_UNLISTED = "x-unlisted"
 
 
 class RunContext(Struct):
@@ -112,16 +111,7 @@ class ToolResult(Struct, frozen=True):
         return ToolResult(str(message), failed=failed, local_text=message.translation)
 
 
-class Arguments(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True, extra="ignore")
-
-
-def unlisted() -> Any:
-    """The default of an optional argument that is not in the prompt. Models know it from other agents."""
-    return Field(default=None, json_schema_extra={_UNLISTED: True})
-
-
-A = TypeVar("A", bound=BaseModel)
+A = TypeVar("A", bound=Arguments)
 
 
 class Tool(ABC, Generic[A]):
@@ -153,12 +143,12 @@ class Tool(ABC, Generic[A]):
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """The JSON Schema of all that it accepts. Override it, with `schema`, to bring a raw one."""
-        return {"additionalProperties": False} | self.arguments.model_json_schema()
+        return {"additionalProperties": False} | json_schema(self.arguments)
 
     @cached_property
     def schema(self) -> ToolSchema:
         """The name, description and parameters that the model is shown."""
-        parameters = _compact(self.parameters)
+        parameters = compact(self.parameters)
         del parameters["additionalProperties"]
         parameters.pop("description", None)
         return ToolSchema(name=self.name, description=self.description, parameters=parameters)
@@ -166,9 +156,12 @@ class Tool(ABC, Generic[A]):
     @property
     def signature(self) -> str:
         """A short form that is enough for an ordinary call, such as `web_fetch(url)`."""
-        fields = self.arguments.model_fields
-        required = [name for name, each in fields.items() if each.is_required()]
-        return f"{self.name}({self.takes or ','.join(required or (f'{name}?' for name in fields))})"
+        names, required = self.parameters["properties"], self.parameters.get("required")
+        return f"{self.name}({self.takes or ','.join(required or (f'{name}?' for name in names))})"
+
+    def read(self, values: dict[str, Any]) -> A:
+        """The arguments that these values stand for. Raises `ValueError`, with a message for the model."""
+        return self.arguments.read(values)
 
     def action(self, arguments: A) -> Action:
         """What the gate judges. Override it to name other paths or a command, or to work out the effect."""
@@ -185,25 +178,7 @@ class Tool(ABC, Generic[A]):
 
     async def preview(self, arguments: A, context: RunContext) -> Display:
         """What the call would do, changing nothing. It runs only once policy has not refused the call."""
-        return Display(verb=self.name, subject=arguments.model_dump_json(exclude_defaults=True))
+        return Display(verb=self.name, subject=encode(arguments).decode())
 
     @abstractmethod
     async def run(self, arguments: A, context: RunContext) -> ToolResult: ...
-
-
-def _compact(schema: dict[str, Any]) -> dict[str, Any]:
-    """Drop what pydantic adds and no model needs: titles, defaults and `null` alternatives."""
-    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
-    if len(options) == 1:
-        schema = {**options[0], **{key: value for key, value in schema.items() if key != "anyOf"}}
-    compact: dict[str, Any] = {}
-    for key, value in schema.items():
-        if key in ("properties", "$defs"):
-            compact[key] = {name: _compact(inner) for name, inner in value.items() if _UNLISTED not in inner}
-        elif key == "items" and isinstance(value, dict):
-            compact[key] = _compact(value)
-        elif key not in ("title", "default"):
-            compact[key] = value
-    if "$defs" in compact and "$ref" not in str(compact):
-        del compact["$defs"]
-    return compact

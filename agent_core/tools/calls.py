@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from pydantic import ValidationError
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import encode
@@ -116,13 +115,9 @@ def _validated(call_id: str, tool: Tool[Any], called: str, values: Values, root:
     if root and tool.built_in:
         values |= {name: _respelled(values[name], root) for name in _PATHS if name in values}
     try:
-        arguments = tool.arguments.model_validate(values)
-    except ValidationError as error:
-        problems = (
-            ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")]))
-            for each in error.errors()[:8]
-        )
-        raise _bad(tool, "; ".join(problems)) from None
+        arguments = tool.read(values)
+    except ValueError as error:
+        raise _bad(tool, str(error)) from None
     # To a tool that Jace does not know, a `description` may have been meant as content.
     unused = "" if tool.built_in else some(fitted.remarks, 8)
     note = f"\n[Not passed on, as {tool.name} has no such argument: {unused}.]" if unused else ""

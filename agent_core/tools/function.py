@@ -7,21 +7,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 
-from pydantic import BaseModel, Field, PydanticUserError, create_model
-from pydantic_core import to_json
-
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events.display import Display, Effect
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Values
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import USE_TOOL, FindTools
 
 ToolLike = Tool[Any] | Callable[..., Any]
 
 
-class FunctionTool(Tool[BaseModel]):
+class FunctionTool(Tool[Values]):
+    """pydantic reads its arguments, since a function may take any type that pydantic knows, its models included."""
+
+    arguments = Values
     built_in = False
 
     def __init__(self, function: Callable[..., Any], name: str, effect: Effect) -> None:
+        from pydantic import PydanticUserError, create_model
+
         if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
             raise JaceError(
                 "{name!r} cannot name a tool. Give `name` 1 to 64 ASCII letters, digits, _ or -.", name=name
@@ -41,18 +44,31 @@ class FunctionTool(Tool[BaseModel]):
             self._parameters = list(inspect.signature(function, eval_str=True).parameters.values())
             # The fields are numbered, since a parameter's own name could be one that pydantic uses.
             fields: dict[str, Any] = {f"p{at}": _field(name, each) for at, each in enumerate(self._parameters)}
-            self.arguments = create_model(name, __base__=Arguments, **fields)
-            self.arguments.model_json_schema()
+            self._model = create_model(name, **fields)
+            self.parameters = {"additionalProperties": False} | self._model.model_json_schema()
         except (NameError, TypeError, ValueError, PydanticUserError) as error:
             raise JaceError(
                 "The parameters of {name} cannot be described to a model: {error}", name=name, error=error
             ) from error
 
-    async def preview(self, arguments: BaseModel, context: RunContext) -> Display:
-        return Display(verb=self.name, subject=arguments.model_dump_json(by_alias=True, exclude_unset=True))
+    def read(self, values: dict[str, Any]) -> Values:
+        from pydantic import ValidationError
 
-    async def run(self, arguments: BaseModel, context: RunContext) -> ToolResult:
-        values = {each.name: value for each, (_, value) in zip(self._parameters, arguments, strict=True)}
+        try:
+            read = self._model.model_validate(values)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:8])
+            raise ValueError("; ".join(problems)) from None
+        pairs = zip(self._parameters, read, strict=True)
+        return Values({each.name: value for each, (_, value) in pairs})
+
+    async def preview(self, arguments: Values, context: RunContext) -> Display:
+        defaults = {each.name: each.default for each in self._parameters}
+        given = {name: value for name, value in arguments.by_name.items() if value is not defaults[name]}
+        return Display(verb=self.name, subject=_as_json(given))
+
+    async def run(self, arguments: Values, context: RunContext) -> ToolResult:
+        values = arguments.by_name
         if inspect.iscoroutinefunction(self._function):
             result = self._function(**values)
         else:
@@ -62,7 +78,7 @@ class FunctionTool(Tool[BaseModel]):
                 result = await result
         if isinstance(result, bytes):
             result = result.decode(errors="replace")
-        text = result if isinstance(result, str) else "" if result is None else to_json(result, fallback=str).decode()
+        text = result if isinstance(result, str) else "" if result is None else _as_json(result)
         room = context.room(context.config.settings.tools.output_characters)
         return ToolResult(text if len(text) <= room else f"{text[:room]}\n[{len(text) - room:,} more characters cut]")
 
@@ -90,6 +106,12 @@ def _exits_as_errors(name: str) -> Iterator[None]:
         raise ToolError("{name} failed with {error!r}", name=name, error=error) from error
 
 
+def _as_json(value: Any) -> str:
+    from pydantic_core import to_json
+
+    return to_json(value, fallback=str).decode()
+
+
 def _field(tool_name: str, parameter: inspect.Parameter) -> tuple[Any, Any]:
     if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
         raise JaceError(
@@ -97,5 +119,7 @@ def _field(tool_name: str, parameter: inspect.Parameter) -> tuple[Any, Any]:
             tool_name=tool_name,
             parameter=parameter,
         )
+    from pydantic import Field
+
     kind = str if parameter.annotation is parameter.empty else parameter.annotation
     return kind, Field(default=... if parameter.default is parameter.empty else parameter.default, alias=parameter.name)

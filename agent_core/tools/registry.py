@@ -3,9 +3,9 @@
 import difflib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import encode
@@ -14,7 +14,8 @@ from jace.agent_core.events.messages import ToolSchema
 from jace.agent_core.llm.tool_aliases import plain, tool_for
 from jace.agent_core.text import one_line, some
 from jace.agent_core.text.language import Message, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 MCP_PREFIX = "mcp__"
 """How the names of MCP tools start. They come and go, so a reminder lists them and the system prompt does not."""
@@ -96,8 +97,8 @@ class Registry:
         return f"More tools, for use_tool: {' '.join(tool.signature for tool in (*more, self._finder))}"
 
 
-class FindToolsArguments(Arguments):
-    query: str = Field(description="Names, or what you want to do")
+class FindToolsArguments(Arguments, frozen=True):
+    query: Annotated[str, Meta(description="Names, or what you want to do")]
 
 
 class FindTools(Tool[FindToolsArguments]):

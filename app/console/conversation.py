@@ -254,10 +254,10 @@ class Conversation:
 
     async def _read_settings(self) -> None:
         tables = {
-            name: kind.model_validate(await self.session.query("settings", dict[str, Any], table=name))
+            name: await self.session.query("settings", kind, table=name)
             for name, kind in (("ui", Ui), ("console", Console))
         }
-        self.config = replace(self.config, settings=self.config.settings.model_copy(update=tables))
+        self.config = replace(self.config, settings=replace(self.config.settings, **tables))
 
     async def _cancel(self, *waiting_ids: int) -> None:
         """Take back these waiting messages or, with none, stop all work."""

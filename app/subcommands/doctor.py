@@ -13,7 +13,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from rich.cells import cell_len, set_cell_size
 
 from jace.agent_core.commands.launch import Finding, feature_findings
@@ -203,7 +203,7 @@ def _keys(config: Config, endpoint: Endpoint) -> Iterator[Finding]:
                 _KEYS,
                 tr("{name}: {setting} is set; --model {name} tries it", name=name, setting=place.key_setting),
             )
-    for name in filter(None, (*endpoint.fallbacks, *config.settings.roles.model_dump().values())):
+    for name in filter(None, (*endpoint.fallbacks, *astuple(config.settings.roles))):
         try:
             resolve(config, name)
         except JaceError as error:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from jace.agent_core.errors import JaceError
 from jace.themes.palette import Palette
@@ -46,7 +47,7 @@ def look_of(config: "Config", *, new_session: bool = False) -> Look:
     from jace.app.theme_files import load_theme, starting_theme
 
     palette, problem = starting_theme(config)
-    values = vars(config.settings.ui) | vars(config.settings.prompt)
+    values = asdict(config.settings.ui) | asdict(config.settings.prompt)
     chosen = {name: value for name, value in values.items() if name in Look.__struct_fields__}
     if "ui.theme" not in config.sources:
         with suppress(JaceError):  # /theme says what is wrong with the user's own file of that name.

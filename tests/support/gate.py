@@ -3,7 +3,8 @@
 from jace.agent_core import events as ev
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.tools.base import Arguments, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import Tool, ToolResult
 from support.model_server import Say
 
 
@@ -24,7 +25,7 @@ def write(path, tool="write_file"):
     return Action(tool, "write", (str(path),))
 
 
-class Line(Arguments):
+class Line(Arguments, frozen=True):
     command: str
     options: list[dict[str, str]] | None = None
 

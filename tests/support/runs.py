@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from jace.agent_core.events import Notice
-from jace.agent_core.tools.base import Arguments, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import Tool, ToolResult
 
 BIN = Path(os.environ.get("JACE_TEST_BIN") or sysconfig.get_path("scripts"))
 
@@ -58,7 +59,7 @@ def jace(project, *arguments, input=""):
     return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
 
-class Named(Arguments):
+class Named(Arguments, frozen=True):
     name: str = ""
 
 

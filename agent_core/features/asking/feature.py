@@ -1,9 +1,9 @@
 """The `ask_user` tool: a question with a few options, which the user may also answer in their own words."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core import events as ev
 from jace.agent_core.engine.feature import Feature
@@ -14,7 +14,8 @@ from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.questions import Answer, Choice, Option
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 _MOST_OPTIONS = 9
 _NOBODY = "Nobody can answer. Choose the most sensible way yourself, go on, and say in your answer what you chose."
@@ -22,9 +23,9 @@ _DECLINED = "The user did not answer. Do not ask again. Go on if a guess is safe
 _LATER = "The user is shown the question, with the options numbered from 1. Their next message answers it."
 
 
-class OneQuestion(Arguments):
+class OneQuestion(Arguments, frozen=True):
     question: str
-    options: list[str] | None = Field(default=None, description="Short, the best first. They may also write freely")
+    options: Annotated[list[str], Meta(description="Short, the best first. They may also write freely")] | None = None
 
     @property
     def choice(self) -> Choice:
@@ -33,8 +34,8 @@ class OneQuestion(Arguments):
         return Choice(topic="question", title=tr("A question for you"), text=self.question, options=options, typed=True)
 
 
-class AskArguments(OneQuestion):
-    more: list[OneQuestion] | None = unlisted()
+class AskArguments(OneQuestion, frozen=True):
+    more: Unlisted[list[OneQuestion]] = None
 
     @property
     def choices(self) -> list[Choice]:

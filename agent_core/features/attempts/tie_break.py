@@ -14,7 +14,8 @@ from jace.agent_core.features.plans.wording import section
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, local, marked, tr
-from jace.agent_core.tools.base import Arguments, RunContext
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.registry import Registry
 
 _STEPS = 20
@@ -22,7 +23,7 @@ _DIFF_TOKENS = 48_000
 _CUT = "\n[The middle of this long diff is left out.]\n"
 
 
-class Pick(Arguments):
+class Pick(Arguments, frozen=True):
     attempt: str
     reason: str | None = None
 

@@ -1,17 +1,20 @@
 """The `[background]` table of config.toml."""
 
-from pydantic import Field
+from typing import Annotated
+
+from msgspec import Meta
 
 from jace.agent_core.settings.table import Table
 
 
-class BackgroundSettings(Table):
+class BackgroundSettings(Table, frozen=True):
     """Background tasks."""
 
     table_name = "background"
 
-    work: bool = Field(
-        default=True, description="Whether an open Jace runs queued tasks. `jace task work` always does."
-    )
-    poll_seconds: float = Field(default=1, ge=0.01, le=3600, description="How often the queue is looked at.")
-    answer_characters: int = Field(default=2_000, ge=20, description="The most of an answer that is announced.")
+    work: bool = True
+    """Whether an open Jace runs queued tasks. `jace task work` always does."""
+    poll_seconds: Annotated[float, Meta(ge=0.01, le=3600)] = 1
+    """How often the queue is looked at."""
+    answer_characters: Annotated[int, Meta(ge=20)] = 2_000
+    """The most of an answer that is announced."""

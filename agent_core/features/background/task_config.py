@@ -60,10 +60,8 @@ def config_for(task: QueuedTask, worker: Config) -> Config:
     config = load(origin)
     limits, permissions = config.settings.limits, config.settings.permissions
     changed = {
-        "limits": limits.model_copy(update={"max_steps": limits.max_steps or limits.headless_max_steps}),
-        "permissions": permissions.model_copy(
-            update={"mode": "read-only" if permissions.mode == "read-only" else "ask"}
-        ),
+        "limits": replace(limits, max_steps=limits.max_steps or limits.headless_max_steps),
+        "permissions": replace(permissions, mode="read-only" if permissions.mode == "read-only" else "ask"),
     }
     sources = {**config.sources, "permissions.mode": "a background task"}
-    return replace(config, settings=config.settings.model_copy(update=changed), sources=sources)
+    return replace(config, settings=replace(config.settings, **changed), sources=sources)

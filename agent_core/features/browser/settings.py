@@ -1,8 +1,8 @@
 """The `[browser]` table of config.toml."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core.settings.table import Table
 
@@ -28,24 +28,26 @@ _CLOUD = (
 )
 
 
-class BrowserSettings(Table):
+class BrowserSettings(Table, frozen=True):
     """The browser, which is driven through chrome-devtools-mcp."""
 
     table_name = "browser"
 
-    mode: BrowserMode = Field(default="off", description="How a session starts: /browser changes it.")
-    port: int = Field(default=9222, ge=1, le=65535, description="Where your own Chrome takes remote debugging.")
-    command: tuple[str, ...] = Field(
-        default=("npx", "--yes", "chrome-devtools-mcp@1.13.0"),
-        min_length=1,
-        description="The command that starts the server.",
-    )
-    executable: str = Field(default="", description="Chrome or Chromium. By default, whichever is installed.")
-    arguments: tuple[str, ...] = Field(default=(), description="More flags for the isolated browser.")
-    headless: bool | None = Field(default=None, description="By default it has a window if there is a display.")
-    viewport: str = Field(default="1280x800", pattern=r"^\d+x\d+$", description="The isolated browser's size.")
-    sensitive_pages: tuple[str, ...] = Field(
-        default=(*_PAYMENT, *_BANKING, *_ACCOUNTS, *_CLOUD),
-        description="Where each changing action needs its own approval: domains, or URLs with stars.",
-    )
-    more_sensitive_pages: tuple[str, ...] = Field(default=(), description="Added to sensitive_pages.")
+    mode: BrowserMode = "off"
+    """How a session starts: /browser changes it."""
+    port: Annotated[int, Meta(ge=1, le=65535)] = 9222
+    """Where your own Chrome takes remote debugging."""
+    command: Annotated[tuple[str, ...], Meta(min_length=1)] = ("npx", "--yes", "chrome-devtools-mcp@1.13.0")
+    """The command that starts the server."""
+    executable: str = ""
+    """Chrome or Chromium. By default, whichever is installed."""
+    arguments: tuple[str, ...] = ()
+    """More flags for the isolated browser."""
+    headless: bool | None = None
+    """By default it has a window if there is a display."""
+    viewport: Annotated[str, Meta(pattern=r"^\d+x\d+$")] = "1280x800"
+    """The isolated browser's size."""
+    sensitive_pages: tuple[str, ...] = (*_PAYMENT, *_BANKING, *_ACCOUNTS, *_CLOUD)
+    """Where each changing action needs its own approval: domains, or URLs with stars."""
+    more_sensitive_pages: tuple[str, ...] = ()
+    """Added to sensitive_pages."""

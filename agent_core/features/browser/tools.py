@@ -15,12 +15,13 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.browser.settings import BrowserSettings
 from jace.agent_core.features.mcp.server import Server
-from jace.agent_core.features.mcp.tools import ServerTool, Values
+from jace.agent_core.features.mcp.tools import ServerTool
 from jace.agent_core.features.web.pages import as_data
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.sites import site_of
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message
+from jace.agent_core.tools.arguments import Values
 from jace.agent_core.tools.base import RunContext, ToolResult
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class BrowserTool(ServerTool):
         self.effect = "read" if observes else "write"
 
     def action(self, arguments: Values) -> Action:
-        values = arguments.root
+        values = arguments.by_name
         if self.effect == "read":
             targets = _paths(values, _TARGETS)
             return Action(self.name, "write" if targets else "read", targets)
@@ -117,16 +118,16 @@ class BrowserTool(ServerTool):
         return self.tabs.urls.get(page, "") if isinstance(page, int) else ""
 
     async def preview(self, arguments: Values, context: RunContext) -> Display:
-        self._check(arguments.root, context)
+        self._check(arguments.by_name, context)
         display = await super().preview(arguments, context)
-        if not self.changes_page(arguments.root):
+        if not self.changes_page(arguments.by_name):
             return display
         # An id alone would not tell the user what they approve.
-        element = self.tabs.elements.get(str(arguments.root.get("uid")), "")
-        return structs.replace(display, note=one_line(element or self.page_url(arguments.root), 60))
+        element = self.tabs.elements.get(str(arguments.by_name.get("uid")), "")
+        return structs.replace(display, note=one_line(element or self.page_url(arguments.by_name), 60))
 
     async def run(self, arguments: Values, context: RunContext) -> ToolResult:
-        values = dict(arguments.root)
+        values = dict(arguments.by_name)
         if (judged := self.tabs.judged.pop(context.call_id, None)) is not None:
             await self.tabs.refresh()
             self._check(values, context)

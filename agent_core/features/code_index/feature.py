@@ -1,9 +1,9 @@
 """The features for code search and the code graph, with their tools search_code, code_graph and code_outline."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
@@ -15,7 +15,8 @@ from jace.agent_core.events.search import Found, Hit, IndexProgress
 from jace.agent_core.features.code_index.settings import GraphSettings, SearchSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, plural, tr
-from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.paging import with_numbers
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _BEST_CHARACTERS, _OTHER_CHARACTERS = 900, 220
 _MORE = "[For more, read_file these lines, or raise top_k.]"
 
 
-class SearchArguments(Arguments):
+class SearchArguments(Arguments, frozen=True):
     query: str
     top_k: int | None = None
 
@@ -105,14 +106,14 @@ class _GraphTool(Tool[A]):
         self._client = client
 
 
-class GraphArguments(Arguments):
-    symbol: str = Field(description="Cart.total, a file's path, or PATH:NAME")
-    relation: str | None = Field(
-        default=None,
-        description="calls, extends, implements, imports or contains (both ways); callers, callees, subclasses",
-    )
-    depth: int = Field(default=1, ge=1)
-    guesses: bool = Field(default=False, description="List guessed edges, however many")
+_RELATIONS = "calls, extends, implements, imports or contains (both ways); callers, callees, subclasses"
+
+
+class GraphArguments(Arguments, frozen=True):
+    symbol: Annotated[str, Meta(description="Cart.total, a file's path, or PATH:NAME")]
+    relation: Annotated[str, Meta(description=_RELATIONS)] | None = None
+    depth: Annotated[int, Meta(ge=1)] = 1
+    guesses: Annotated[bool, Meta(description="List guessed edges, however many")] = False
 
 
 class CodeGraphTool(_GraphTool[GraphArguments]):
@@ -141,9 +142,9 @@ class CodeGraphTool(_GraphTool[GraphArguments]):
         )
 
 
-class OutlineArguments(Arguments):
-    path: str = Field(default=".", description="A file or folder; the whole project by default")
-    tokens: int | None = Field(default=None, ge=50, description="The budget")
+class OutlineArguments(Arguments, frozen=True):
+    path: Annotated[str, Meta(description="A file or folder; the whole project by default")] = "."
+    tokens: Annotated[int, Meta(ge=50, description="The budget")] | None = None
 
 
 class CodeOutline(_GraphTool[OutlineArguments]):

@@ -1,10 +1,10 @@
 """The `[search]` and `[graph]` tables of config.toml."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import Field
+from msgspec import Meta
 
-from jace.agent_core.settings.table import Table
+from jace.agent_core.settings.table import NonNegative, Positive, Table
 
 _GENERATED = (
     *("node_modules/", "__pycache__/", ".*_cache/", ".tox/", ".next/", "*.egg-info/", "*.pyc", "*.min.js", "*.min.css"),
@@ -13,7 +13,7 @@ _GENERATED = (
 )
 
 
-class SearchSettings(Table):
+class SearchSettings(Table, frozen=True):
     """The code index and search."""
 
     table_name = "search"
@@ -24,55 +24,68 @@ class SearchSettings(Table):
         "EMBEDDING_API_KEY": "embedding_api_key",
     }
 
-    exclude: tuple[str, ...] = Field(
-        default=(), description="Left out of the index, written as in .gitignore.", examples=[["vendor/", "*.csv"]]
-    )
-    generated: tuple[str, ...] = Field(default=_GENERATED, description="Left out too, as made by programs.")
-    max_file_bytes: int = Field(default=1_000_000, ge=1, description="A larger file is not indexed.")
-    max_files: int = Field(default=100_000, ge=1, description="A folder with more files is not indexed.")
-    watch_from: int = Field(
-        default=500, ge=0, description="With this many files, Linux is asked what has changed. Else each is checked."
-    )
-    chunk_lines: int = Field(default=60, ge=5, description="A longer definition or section is cut into pieces.")
-    parse_seconds: float = Field(default=20, gt=0, description="A file that takes longer to parse is cut by lines.")
-    keep_days: float = Field(default=30, gt=0, description="A project unused for this long loses its index.")
-    results: int = Field(default=10, ge=1, description="Hits that /search and jace search print.")
-    small_window_hits: int = Field(default=5, ge=1, description="The most hits a model gets in a small window.")
-    large_window_hits: int = Field(default=20, ge=1, description="The most hits a model gets in a large window.")
+    exclude: tuple[str, ...] = ()
+    """Left out of the index, written as in .gitignore. Example: `["vendor/", "*.csv"]`"""
+    generated: tuple[str, ...] = _GENERATED
+    """Left out too, as made by programs."""
+    max_file_bytes: Positive[int] = 1_000_000
+    """A larger file is not indexed."""
+    max_files: Positive[int] = 100_000
+    """A folder with more files is not indexed."""
+    watch_from: NonNegative[int] = 500
+    """With this many files, Linux is asked what has changed. Else each is checked."""
+    chunk_lines: Annotated[int, Meta(ge=5)] = 60
+    """A longer definition or section is cut into pieces."""
+    parse_seconds: Positive[float] = 20
+    """A file that takes longer to parse is cut by lines."""
+    keep_days: Positive[float] = 30
+    """A project unused for this long loses its index."""
+    results: Positive[int] = 10
+    """Hits that /search and jace search print."""
+    small_window_hits: Positive[int] = 5
+    """The most hits a model gets in a small window."""
+    large_window_hits: Positive[int] = 20
+    """The most hits a model gets in a large window."""
 
     # Plain text, as another program's EMBEDDING_PROVIDER must not keep Jace from starting.
-    embedding_provider: str = Field(
-        default="",
-        description="local (a static model), ollama, openai (any compatible server) or off. "
-        "Empty is local if a model is named, and else off. Also EMBEDDING_PROVIDER.",
-    )
-    embedding_model: str = Field(
-        default="",
-        description="A name, or for local a folder too. Empty is minishlab/potion-code-16M-v2, nomic-embed-text "
-        "or text-embedding-3-small, by provider. Also EMBEDDING_MODEL.",
-    )
-    embedding_base_url: str = Field(default="", description="Empty is the provider's own. Also EMBEDDING_BASE_URL.")
-    embedding_api_key: str = Field(default="", repr=False, description="The server's key. Also EMBEDDING_API_KEY.")
-    embedding_batch: int = Field(default=64, ge=1, description="Chunks in one request; fewer if the server refuses.")
-    embedding_seconds: float = Field(default=120, gt=0, description="How long one such request may take.")
-    hub_seconds: float = Field(default=10, gt=0, description="How long the model hub has to answer before a download.")
-    embedding_wait: float = Field(
-        default=3, ge=0, description="Seconds that a search waits for vectors before it answers by text alone."
-    )
+    embedding_provider: str = ""
+    """local (a static model), ollama, openai (any compatible server) or off. Empty is local if a model is named, and
+    else off. Also EMBEDDING_PROVIDER."""
+    embedding_model: str = ""
+    """A name, or for local a folder too. Empty is minishlab/potion-code-16M-v2, nomic-embed-text or
+    text-embedding-3-small, by provider. Also EMBEDDING_MODEL."""
+    embedding_base_url: str = ""
+    """Empty is the provider's own. Also EMBEDDING_BASE_URL."""
+    embedding_api_key: str = ""
+    """The server's key. Also EMBEDDING_API_KEY."""
+    embedding_batch: Positive[int] = 64
+    """Chunks in one request; fewer if the server refuses."""
+    embedding_seconds: Positive[float] = 120
+    """How long one such request may take."""
+    hub_seconds: Positive[float] = 10
+    """How long the model hub has to answer before a download."""
+    embedding_wait: NonNegative[float] = 3
+    """Seconds that a search waits for vectors before it answers by text alone."""
 
 
-class GraphSettings(Table):
+class GraphSettings(Table, frozen=True):
     """The code graph. It leaves out the same files as search."""
 
     table_name = "graph"
 
-    confirm_seconds: float = Field(
-        default=3, ge=0, description="CPU time that jedi and libcst get for a question's guesses. 0 turns them off."
-    )
-    max_guesses: int = Field(default=5, ge=0, description="A call that could mean more symbols gets no edge to each.")
-    max_matches: int = Field(default=10, ge=1, description="Symbols of one name that are followed; the rest are named.")
-    max_depth: int = Field(default=10, ge=1, le=100, description="The most steps that a question follows.")
-    max_edges: int = Field(default=2000, ge=1, description="Beyond the first step, it stops at this many edges.")
-    test_depth: int = Field(default=3, ge=1, description="Through how many calls /diff looks for a symbol's tests.")
-    outline_tokens: int = Field(default=1500, ge=50, description="An outline's budget, unless the model gives one.")
-    result_characters: int = Field(default=16_000, ge=200, description="The most that the model gets from one call.")
+    confirm_seconds: NonNegative[float] = 3
+    """CPU time that jedi and libcst get for a question's guesses. 0 turns them off."""
+    max_guesses: NonNegative[int] = 5
+    """A call that could mean more symbols gets no edge to each."""
+    max_matches: Positive[int] = 10
+    """Symbols of one name that are followed; the rest are named."""
+    max_depth: Annotated[int, Meta(ge=1, le=100)] = 10
+    """The most steps that a question follows."""
+    max_edges: Positive[int] = 2000
+    """Beyond the first step, it stops at this many edges."""
+    test_depth: Positive[int] = 3
+    """Through how many calls /diff looks for a symbol's tests."""
+    outline_tokens: Annotated[int, Meta(ge=50)] = 1500
+    """An outline's budget, unless the model gives one."""
+    result_characters: Annotated[int, Meta(ge=200)] = 16_000
+    """The most that the model gets from one call."""

@@ -3,8 +3,9 @@
 import asyncio
 import heapq
 from collections.abc import Iterator
+from typing import Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import with_attachments
@@ -15,16 +16,17 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import count, one_line
 from jace.agent_core.text.language import Message, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 _EXCERPT = 300
 _OF_A_PLAN = ("planner", "worker", "reviewer")
 
 
-class RecallArguments(Arguments):
-    query: str = Field(default="", description="Words to find")
-    id: int | None = Field(default=None, description="An item to reread")
-    offset: int = Field(default=0, ge=0, description="In characters")
+class RecallArguments(Arguments, frozen=True):
+    query: Annotated[str, Meta(description="Words to find")] = ""
+    id: Annotated[int, Meta(description="An item to reread")] | None = None
+    offset: Annotated[int, Meta(ge=0, description="In characters")] = 0
 
 
 class Recall(Tool[RecallArguments]):

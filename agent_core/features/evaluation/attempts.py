@@ -174,14 +174,14 @@ class Attempt(Struct):
             "browser": {"mode": "off"},
         }
         changes = {
-            name: table.model_copy(update=values)
+            name: replace(table, **values)
             for name, values in tables.items()
             if (table := getattr(settings, name, None))
         }
-        models = {name: model.model_copy(update={"fallbacks": ()}) for name, model in settings.models.items()}
+        models = {name: replace(model, fallbacks=()) for name, model in settings.models.items()}
         return replace(
             copy.config,
-            settings=settings.model_copy(update=changes | {"models": models, "fallbacks": (), "roles": Roles()}),
+            settings=replace(settings, **(changes | {"models": models, "fallbacks": (), "roles": Roles()})),
             sources=self.config.sources,
             mcp_files=(),
             hook_files=(),

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct
-from pydantic import Field
+from msgspec import Meta, Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.changes import FileChange, blob_id
@@ -29,7 +29,8 @@ from jace.agent_core.secrets import commits
 from jace.agent_core.text import one_line
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, local, marked, plural, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.workspace.git import Entry, Repository
 
 History = list[tuple[FileChange, bool]]
@@ -39,9 +40,9 @@ It is empty for a file that a tool wrote while snapshots were off.
 """
 
 
-class CommitArguments(Arguments):
+class CommitArguments(Arguments, frozen=True):
     message: str
-    paths: list[str] | None = Field(default=None, description="Default: the files that this session changed")
+    paths: Annotated[list[str], Meta(description="Default: the files that this session changed")] | None = None
 
 
 class Chosen(Struct, frozen=True):

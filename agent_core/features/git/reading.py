@@ -14,7 +14,8 @@ from jace.agent_core.text import some_message
 from jace.agent_core.text.decoding import legible, readable
 from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.text.regex import regex
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.workspace.git import Entry, Repository, without_headers
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace
@@ -120,7 +121,7 @@ class GitStatus(Tool[Arguments]):
         return ToolResult("\n".join(rows), Display(verb=self.verb, note=note))
 
 
-class DiffArguments(Arguments):
+class DiffArguments(Arguments, frozen=True):
     path: str | None = None
     staged: bool | None = None
 

@@ -1,19 +1,28 @@
 """The `[images]` table of config.toml."""
 
-from pydantic import Field
+from typing import Annotated
 
-from jace.agent_core.settings.table import Table
+from msgspec import Meta
+
+from jace.agent_core.settings.table import Positive, Table
 
 
-class ImageSettings(Table):
+class ImageSettings(Table, frozen=True):
     """Each image is made to fit the first two limits, or its provider's if those are lower."""
 
     table_name = "images"
 
-    max_side: int = Field(default=2048, ge=16, description="The longest side that is sent, in pixels.")
-    max_bytes: int = Field(default=3_750_000, ge=1000, description="The largest file that is sent.")
-    per_message: int = Field(default=20, ge=1, description="The most images in one message.")
-    source_megabytes: float = Field(default=100, gt=0, description="A larger file is refused.")
-    source_megapixels: float = Field(default=80, gt=0, le=170, description="A larger picture is refused.")
-    clipboard_timeout: float = Field(default=5, gt=0, description="Seconds that a clipboard program may take.")
-    paste_days: float = Field(default=30, gt=0, description="How long the prompt history can resend a pasted image.")
+    max_side: Annotated[int, Meta(ge=16)] = 2048
+    """The longest side that is sent, in pixels."""
+    max_bytes: Annotated[int, Meta(ge=1000)] = 3_750_000
+    """The largest file that is sent."""
+    per_message: Positive[int] = 20
+    """The most images in one message."""
+    source_megabytes: Positive[float] = 100
+    """A larger file is refused."""
+    source_megapixels: Annotated[float, Meta(gt=0, le=170)] = 80
+    """A larger picture is refused."""
+    clipboard_timeout: Positive[float] = 5
+    """Seconds that a clipboard program may take."""
+    paste_days: Positive[float] = 30
+    """How long the prompt history can resend a pasted image."""

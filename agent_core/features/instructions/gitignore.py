@@ -13,7 +13,8 @@ from jace.agent_core.policy.asking import Asker
 from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.text.decoding import decode_typed
 from jace.agent_core.text.language import marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Executor
 from jace.agent_core.tools.registry import Registry
 

@@ -1,13 +1,12 @@
 """The `[language_servers]` table of config.toml."""
 
-from pydantic import Field
-
 from jace.agent_core.settings.table import Table
 
 
-class LanguageServerSettings(Table):
+class LanguageServerSettings(Table, frozen=True):
     """The language servers that find new errors after an edit."""
 
     table_name = "language_servers"
 
-    enabled: bool = Field(default=True, description="Ask once for each project whether they may run, and use them.")
+    enabled: bool = True
+    """Ask once for each project whether they may run, and use them."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from jace.agent_core.engine.run import Model
 from jace.agent_core.engine.runner import Runner
@@ -292,7 +293,7 @@ def require_prices(config: Config, others: Iterable[str] = ()) -> None:
     """Under a cap, raises `SettingsError` unless it can count the model, those of the roles and their fallbacks."""
     if not config.settings.limits.max_cost:
         return
-    chosen = _usable(config, ["", *others, *filter(None, config.settings.roles.model_dump().values())])
+    chosen = _usable(config, ["", *others, *filter(None, astuple(config.settings.roles))])
     currencies: list[str] = []
     for endpoint in (*chosen, *_usable(config, [name for each in chosen for name in each.fallbacks])):
         currencies.append(_require_price(endpoint.name, _currency(endpoint), currencies))

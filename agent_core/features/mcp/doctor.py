@@ -25,9 +25,9 @@ async def findings(config: Config, seconds: float, window: int | None) -> AsyncI
     if not any(file.servers for file in config.mcp_files):
         yield Finding("ok", "MCP", tr("No server is in use."))
         return
-    no_restarts = config.table(McpSettings).model_copy(update={"restarts": 0})
+    no_restarts = replace(config.table(McpSettings), restarts=0)
     try:
-        agent = Agent(replace(config, settings=config.settings.model_copy(update={"mcp": no_restarts})))
+        agent = Agent(replace(config, settings=replace(config.settings, mcp=no_restarts)))
     except JaceError:
         yield Finding("skip", "MCP", tr("Fix the model's settings first."))
         return

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import BaseModel, Field, RootModel
 
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Attachment, ToolOutput, UserMessage
@@ -21,14 +21,14 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count, one_line, printable
 from jace.agent_core.text.language import Message, marked, tr
 from jace.agent_core.text.mentions import Mention, find_mentions, readings
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments, Values
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import MCP_PREFIX
 
 if TYPE_CHECKING:
     import mcp_types as types
 
-A = TypeVar("A", bound=BaseModel)
-Values = RootModel[dict[str, Any]]
+A = TypeVar("A", bound=Arguments)
 _OPTIONAL_SHOWN = 4
 _SMALLEST = 200
 
@@ -64,7 +64,7 @@ class McpTool(Tool[A]):
         return cost(self.schema)
 
     async def preview(self, arguments: A, context: RunContext) -> Display:
-        values = arguments.model_dump(exclude_defaults=True)
+        values = arguments.as_values()
         shown = ", ".join(f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
         return Display(verb=marked("Call"), subject=one_line(f"{self.server.name}: {self.own_name}({shown})", 160))
 
@@ -98,11 +98,13 @@ class ServerTool(McpTool[Values]):
         def progressed(line: str) -> None:
             context.emit(ToolOutput(call_id=context.call_id, text=f"{one_line(line)}\n"))
 
-        return await tool_result(await self.server.call(self.own_name, arguments.root, progressed), self.name, context)
+        return await tool_result(
+            await self.server.call(self.own_name, arguments.by_name, progressed), self.name, context
+        )
 
 
-class ListArguments(Arguments):
-    offset: int = Field(default=0, ge=0)
+class ListArguments(Arguments, frozen=True, kw_only=True):
+    offset: Annotated[int, Meta(ge=0)] = 0
 
 
 class ListResources(McpTool[ListArguments]):
@@ -123,7 +125,7 @@ class ListResources(McpTool[ListArguments]):
         return ToolResult("\n".join(shown) or f"It has {count(len(lines), 'resource')}.")
 
 
-class ReadArguments(ListArguments):
+class ReadArguments(ListArguments, frozen=True):
     uri: str
 
 

@@ -4,9 +4,9 @@ import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.history import History
@@ -28,7 +28,8 @@ from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 _GOAL = "The user has set a goal for this work. A judge checks it when you stop:\n{}"
 SCOPE_NAMES = {"project": marked("project"), "global": marked("global")}
@@ -164,9 +165,9 @@ def _listed(facts: list[str]) -> str:
     return "\n".join([FACTS, *facts]) if facts else ""
 
 
-class SaveMemoryArguments(Arguments):
-    fact: str = Field(description="One sentence that stands alone, in the user's language")
-    scope: Literal["project", "global"] = Field(default="project", description="global: true of every project")
+class SaveMemoryArguments(Arguments, frozen=True):
+    fact: Annotated[str, Meta(description="One sentence that stands alone, in the user's language")]
+    scope: Annotated[Literal["project", "global"], Meta(description="global: true of every project")] = "project"
 
 
 class SaveMemory(Tool[SaveMemoryArguments]):
@@ -202,9 +203,9 @@ class SaveMemory(Tool[SaveMemoryArguments]):
         return ToolResult(str(text))
 
 
-class TakeNoteArguments(Arguments):
-    text: str = Field(min_length=1, max_length=_NOTE_CHARACTERS)
-    task: str = Field(default="", description="A work task's id, to add to its progress instead")
+class TakeNoteArguments(Arguments, frozen=True):
+    text: Annotated[str, Meta(min_length=1, max_length=_NOTE_CHARACTERS)]
+    task: Annotated[str, Meta(description="A work task's id, to add to its progress instead")] = ""
 
 
 class TakeNote(Tool[TakeNoteArguments]):

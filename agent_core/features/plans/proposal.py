@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, get_args
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import parse_json
@@ -14,7 +14,7 @@ from jace.agent_core.events.tasks import Task, TaskType
 from jace.agent_core.features.plans import graph
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message
-from jace.agent_core.tools.base import Arguments
+from jace.agent_core.tools.arguments import Arguments
 
 _MOST_FAULTS = 20
 _MOST_STARTS = 200
@@ -31,8 +31,15 @@ def _as_id(value: Any) -> Any:
     return " ".join(str(value).split()) if type(value) in (int, float, str) else value
 
 
-def _as_ids(value: Any) -> Any:
-    return [name for name in str(value).split(",") if name.strip()] if type(value) in (int, str) else value
+def with_ids(task: Any) -> Any:
+    """A task whose id and dependencies are text, however a model wrote them."""
+    if not isinstance(task, dict):
+        return task
+    needs = task.get("depends_on", task.get("dependencies", []))
+    if type(needs) in (int, str):
+        needs = [name for name in str(needs).split(",") if name.strip()]
+    ids = {"depends_on": list(map(_as_id, needs)) if isinstance(needs, list) else needs}
+    return task | ids | ({"id": _as_id(task["id"])} if "id" in task else {})
 
 
 def _as_type(value: Any) -> Any:
@@ -40,32 +47,21 @@ def _as_type(value: Any) -> Any:
     return next((kind for kind in get_args(TaskType) if kind in str(value).lower()), value)
 
 
-def from_json_text(value: Any) -> Any:
-    """Parse a value that is JSON text, since some models send a list that way."""
-    return parse_json(value) if isinstance(value, str) else value
-
-
-Id = Annotated[str, BeforeValidator(_as_id)]
-
-
-class Proposed(Arguments):
-    id: Id
+class Proposed(Arguments, frozen=True):
+    id: str
     title: str
-    description: str = Field(default="", description="All that its worker must know")
-    depends_on: Annotated[list[Id], BeforeValidator(_as_ids)] = Field(
-        default=[], validation_alias=AliasChoices("depends_on", "dependencies")
-    )
-    type: Annotated[TaskType, BeforeValidator(_as_type)] = "write"
-    check: str = Field(default="", description="A shell command that must pass")
-    worktree: bool = Field(default=False, description="Work in a git worktree of its own")
+    description: Annotated[str, Meta(description="All that its worker must know")] = ""
+    depends_on: tuple[str, ...] = ()
+    type: TaskType = "write"
+    check: Annotated[str, Meta(description="A shell command that must pass")] = ""
+    worktree: Annotated[bool, Meta(description="Work in a git worktree of its own")] = False
 
-    @model_validator(mode="before")
     @classmethod
-    def _fill_in(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        given = {name: inner for name, inner in value.items() if inner not in (None, "")}
-        return {"title": one_line(str(given["description"]), 60), **given} if "description" in given else given
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        given = {name: inner for name, inner in values.items() if inner not in (None, "")}
+        if "description" in given:
+            given.setdefault("title", one_line(str(given["description"]), 60))
+        return {**with_ids(given), "type": _as_type(given.get("type", "write"))}
 
     def task(self) -> Task:
         return Task(
@@ -79,16 +75,24 @@ class Proposed(Arguments):
         )
 
 
-class Proposal(Arguments):
-    tasks: Annotated[list[Proposed], BeforeValidator(from_json_text)]
+class Proposal(Arguments, frozen=True):
+    tasks: list[Proposed]
+
+    @classmethod
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        tasks = values.get("tasks")
+        tasks = parse_json(tasks) if isinstance(tasks, str) else tasks  # Some models send a list as text.
+        if not isinstance(tasks, list):
+            return values
+        return {"tasks": [Proposed.tidy(task) if isinstance(task, dict) else task for task in tasks]}
 
 
 def read_tasks(value: Any) -> tuple[Task, ...]:
     """Read the tasks from `{"tasks": [...]}`. Raises `BadPlan` if that is not its shape."""
     try:
-        return tuple(proposed.task() for proposed in Proposal.model_validate(value).tasks)
-    except ValidationError as error:
-        raise BadPlan([f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]) from None
+        return tuple(proposed.task() for proposed in Proposal.read(value).tasks)
+    except ValueError as error:
+        raise BadPlan([str(error)]) from None
 
 
 def json_plan(text: str) -> dict[str, Any] | None:

@@ -1,8 +1,6 @@
 """The to-do list that an agent keeps for itself, on the same board as a plan."""
 
-from typing import Annotated, Any, Literal
-
-from pydantic import BeforeValidator, model_validator
+from typing import Any, Literal
 
 from jace.agent_core import events as ev
 from jace.agent_core.engine.run import Run
@@ -13,7 +11,8 @@ from jace.agent_core.events.tasks import Task, TaskState
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 BOARD = "todo"
 _STATES: dict[str, TaskState] = {"pending": "pending", "in_progress": "running", "done": "done", "skipped": "skipped"}
@@ -21,21 +20,25 @@ _SYNONYMS = {"completed": "done", "running": "in_progress", "todo": "pending", "
 _MARKS = {"running": ">", "done": "x", "skipped": "-"}
 
 
-class Item(Arguments):
+class Item(Arguments, frozen=True):
     title: str
-    status: Annotated[
-        Literal["pending", "in_progress", "done", "skipped"],
-        BeforeValidator(lambda status: _SYNONYMS.get(str(status).lower(), str(status or "pending").lower())),
-    ] = "pending"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_title(cls, value: Any) -> Any:
-        return {"title": value} if isinstance(value, str) else value
+    status: Literal["pending", "in_progress", "done", "skipped"] = "pending"
 
 
-class Items(Arguments):
+class Items(Arguments, frozen=True):
     items: list[Item]
+
+    @classmethod
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        items = values.get("items")
+        return values | {"items": list(map(_as_item, items))} if isinstance(items, list) else values
+
+
+def _as_item(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return {"title": item}
+    status = str(item.get("status") or "pending").lower()
+    return item | {"status": _SYNONYMS.get(status, status)}
 
 
 class Todo(Tool[Items]):

@@ -1,9 +1,9 @@
 """The tool rename_symbol. The rename is worked out before the gate, which then judges every file that it changes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import Field, PositiveInt
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.runner import Runner
@@ -12,19 +12,20 @@ from jace.agent_core.features.language_servers.feature import LanguageServers
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import RENAME
 from jace.agent_core.text.language import marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.file_change import FileChange, Plan, Written
 
 if TYPE_CHECKING:
     from jace.agent_core.features.rename.renaming import Renaming
 
 
-class RenameArguments(Arguments):
-    path: str = Field(description="A file that defines or uses it")
-    symbol: str = Field(description="Its name, or Class.member")
+class RenameArguments(Arguments, frozen=True):
+    path: Annotated[str, Meta(description="A file that defines or uses it")]
+    symbol: Annotated[str, Meta(description="Its name, or Class.member")]
     new_name: str
-    line: PositiveInt | None = Field(default=None, description="A line that has it, if several things have the name")
-    paths: list[str] | None = unlisted()
+    line: Annotated[int, Meta(gt=0, description="A line that has it, if several things have the name")] | None = None
+    paths: Unlisted[list[str]] = None
     """The files that change. Jace fills them in."""
 
 
@@ -50,14 +51,14 @@ class RenameSymbol(FileChange[RenameArguments]):
         from jace.agent_core.features.rename.finding import find_renaming
 
         self._found.pop(context.agent_id, None)
-        arguments = arguments.model_copy(update={"paths": None})
+        arguments = replace(arguments, paths=None)
         if context.policy.judge(self.action(arguments)).outcome != "deny":
             servers = self._runner.feature(LanguageServers).servers(context)
             wanted = (arguments.path, arguments.symbol, arguments.new_name, arguments.line)
             renaming = await find_renaming(*wanted, servers, context)
-            arguments = arguments.model_copy(update={"paths": list(map(context.workspace.name, renaming.texts))})
+            arguments = replace(arguments, paths=list(map(context.workspace.name, renaming.texts)))
             self._found[context.agent_id] = arguments, renaming
-        return arguments.model_dump(exclude_none=True), ""
+        return arguments.as_values(), ""
 
     def plan(self, arguments: RenameArguments, context: RunContext) -> list[Plan]:
         return self._renaming(arguments, context).plans(context)

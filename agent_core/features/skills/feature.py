@@ -28,7 +28,8 @@ from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked
 from jace.agent_core.text.regex import regex
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt, Executor
 
 _TOPIC = "skills"
@@ -202,7 +203,7 @@ def _described(skills: list[Item], width: int) -> str:
     return "\n".join(lines)
 
 
-class SkillArguments(Arguments):
+class SkillArguments(Arguments, frozen=True):
     name: str
     args: str | None = None
 

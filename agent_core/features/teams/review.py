@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
-from pydantic import StrictBool, ValidationError
 
 from jace.agent_core.engine.children import ReadOnly, SubmitVerdict, read_only_tools
 from jace.agent_core.engine.run import Ending, Run
@@ -21,7 +21,8 @@ from jace.agent_core.features.worktrees.merging import worktree_name
 from jace.agent_core.features.worktrees.worktrees import Worktrees
 from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.text.language import Message, marked, speaking
-from jace.agent_core.tools.base import Arguments, RunContext, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.registry import Registry
 
 _REJECTED = marked(
@@ -76,8 +77,8 @@ async def _diff(job: Job, root: Path | None) -> str:
     return await worktrees.patch(await worktrees.get(worktree_name(job)))
 
 
-class Verdict(Arguments):
-    approved: StrictBool
+class Verdict(Arguments, frozen=True):
+    approved: bool
     feedback: str | None = None
 
 
@@ -97,8 +98,8 @@ class SubmitReview(SubmitVerdict[Verdict]):
 
     async def at_stop(self, run: Run) -> bool:
         try:
-            self.verdict = Verdict.model_validate_json(run.answer.strip().strip("`").removeprefix("json"))
-        except ValidationError:
+            self.verdict = msgspec.json.decode(run.answer.strip().strip("`").removeprefix("json"), type=Verdict)
+        except ValueError:
             return await super().at_stop(run)
         return False
 
@@ -147,7 +148,7 @@ async def changes_of(job: Job) -> str:
     """The diff of this task's workers alone, also where others have changed the same files."""
     runner, agents = job.runner, job.board.nodes[job.task.id].agents
     context, notes = runner.context(), []
-    if context.config.settings.edits_are_undoable:
+    if context.config.settings.makes_edits_undoable():
         undo = runner.feature(Undo)
         records = (await undo.settled(context)).by_agents(agents)
         with speaking("en"):

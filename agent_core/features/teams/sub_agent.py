@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field
 
 from jace.agent_core import events as ev
 from jace.agent_core.context.sources import one_word
@@ -23,7 +23,8 @@ from jace.agent_core.llm.tool_aliases import tool_for
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line, some_message
 from jace.agent_core.text.language import Message, marked, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.tools.registry import Registry
 
@@ -34,18 +35,17 @@ _RESULT_CHARACTERS = 32_000
 _ALWAYS_THERE = ("find_tools", "use_tool")
 
 
-def _names(value: Any) -> Any:
-    """Split a string into names, since some models write a list as one string."""
-    return value.translate(str.maketrans("[]\"',", "     ")).split() if isinstance(value, str) else value
+class SubAgentArguments(Arguments, frozen=True):
+    task: Annotated[str, Meta(description="All that it needs to know: it sees nothing of this conversation")]
+    agent: Annotated[str, Meta(description="The name of one of the listed agents")] | None = None
+    tools: Annotated[list[str], Meta(description="Names of your tools. By default it gets them all")] | None = None
+    max_steps: Annotated[int, Meta(gt=0)] | None = None
 
-
-class SubAgentArguments(Arguments):
-    task: str = Field(description="All that it needs to know: it sees nothing of this conversation")
-    agent: str | None = Field(default=None, description="The name of one of the listed agents")
-    tools: Annotated[list[str] | None, BeforeValidator(_names)] = Field(
-        default=None, description="Names of your tools. By default it gets them all"
-    )
-    max_steps: int | None = Field(default=None, gt=0)
+    @classmethod
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(names := values.get("tools"), str):  # Some models write a list as one string.
+            return values | {"tools": names.translate(str.maketrans("[]\"',", "     ")).split()}
+        return values
 
 
 class InOrder(ReadOnly):

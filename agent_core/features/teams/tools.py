@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import MAIN
@@ -14,13 +14,14 @@ from jace.agent_core.events.features import LEAD, MailKind, TeammateJoined, mail
 from jace.agent_core.events.progress import STATES
 from jace.agent_core.events.tasks import ACTIVE, Task
 from jace.agent_core.features.plans import graph
-from jace.agent_core.features.plans.proposal import Id
+from jace.agent_core.features.plans.proposal import with_ids
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.features.teams.teammates import BOARD, TeammateRunner
 from jace.agent_core.features.worktrees.feature import Merges
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 A = TypeVar("A", bound=Arguments)
 _WAIT = "To wait, end your reply: mail wakes you."
@@ -43,12 +44,12 @@ class TeamTool(Tool[A]):
         self._teammates.sent += 1
 
 
-class Spawn(Arguments):
+class Spawn(Arguments, frozen=True):
     name: str
     role: str
-    task: str | None = Field(default=None, description="Without one, it takes tasks from the board")
-    worktree: bool | None = Field(default=None, description="It works in a git worktree, which is merged back")
-    plan_first: bool | None = Field(default=None, description="It changes nothing until you approve its plan")
+    task: Annotated[str, Meta(description="Without one, it takes tasks from the board")] | None = None
+    worktree: Annotated[bool, Meta(description="It works in a git worktree, which is merged back")] | None = None
+    plan_first: Annotated[bool, Meta(description="It changes nothing until you approve its plan")] | None = None
 
 
 class SpawnTeammate(TeamTool[Spawn]):
@@ -99,15 +100,20 @@ class SpawnTeammate(TeamTool[Spawn]):
         return _told(Message("{name} has joined.", name=name), _WAIT)
 
 
-class Posted(Arguments):
-    id: Id
+class Posted(Arguments, frozen=True):
+    id: str
     title: str
     description: str | None = None
-    depends_on: list[Id] | None = None
+    depends_on: list[str] | None = None
 
 
-class Post(Arguments):
-    tasks: list[Posted] = Field(min_length=1)
+class Post(Arguments, frozen=True):
+    tasks: Annotated[list[Posted], Meta(min_length=1)]
+
+    @classmethod
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        tasks = values.get("tasks")
+        return {"tasks": list(map(with_ids, tasks))} if isinstance(tasks, list) else values
 
 
 class PostTasks(TeamTool[Post]):
@@ -154,13 +160,14 @@ class PostTasks(TeamTool[Post]):
         return _told(Message("Posted."), advice)
 
 
-class Mail(Arguments):
-    to: str = Field(description="A teammate's name, or lead")
+class Mail(Arguments, frozen=True):
+    to: Annotated[str, Meta(description="A teammate's name, or lead")]
     text: str = ""
-    kind: MailKind | None = Field(
-        default=None, description="plan: ask the lead to approve yours. shutdown: ask a teammate to leave"
-    )
-    reply_to: str | None = Field(default=None, description="The id of the request that this answers")
+    kind: (
+        Annotated[MailKind, Meta(description="plan: ask the lead to approve yours. shutdown: ask a teammate to leave")]
+        | None
+    ) = None
+    reply_to: Annotated[str, Meta(description="The id of the request that this answers")] | None = None
     approve: bool | None = None
 
 

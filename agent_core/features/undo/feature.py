@@ -5,9 +5,9 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, Unpack
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core.engine.feature import Feature
 from jace.agent_core.engine.run import Run
@@ -21,7 +21,8 @@ from jace.agent_core.features.undo.store import RESTORING, Store, store_folder
 from jace.agent_core.features.undo.timeline import Selection, Timeline
 from jace.agent_core.features.undo.worker import Worker
 from jace.agent_core.text.language import Message, marked, plural, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
 from jace.agent_core.workspace import edit_journal
 from jace.agent_core.workspace.files import reserved
@@ -339,8 +340,8 @@ async def _may_change_files(call: Call, context: RunContext) -> bool:
     return action.effect in ("write", "shell", "commit") and not isinstance(call.tool, RevertTurn)
 
 
-class RevertArguments(Arguments):
-    n: int | None = Field(default=None, description="How many; 1 by default")
+class RevertArguments(Arguments, frozen=True):
+    n: Annotated[int, Meta(description="How many; 1 by default")] | None = None
 
 
 class RevertTurn(Tool[RevertArguments]):

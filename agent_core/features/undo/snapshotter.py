@@ -68,7 +68,7 @@ class Snapshotter:
     def scanner(self, root: Path | None = None) -> Scanner:
         """A scanner for the project, or for an added folder. None goes into another, or into Jace's own folders."""
         config = self.config
-        own = [config.home, *map(config.folder, type(config.settings.folders).model_fields)]
+        own = [config.home, *map(config.folder, config.settings.folders.__struct_fields__)]
         others = [self.store.root, *self.added] if root else []
         key = root or self.store.root, config.table(SnapshotSettings).exclude, (*map(Path.resolve, own), *others)
         if key not in self._scanners:

@@ -2,9 +2,9 @@
 
 import asyncio
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from jace.agent_core.engine.runner import Runner
 from jace.agent_core.errors import JaceError, ToolError
@@ -14,7 +14,8 @@ from jace.agent_core.features.web.services import Service, how_to_get_search, se
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import count, one_line
 from jace.agent_core.text.language import Message, marked, plural, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 if TYPE_CHECKING:
     from jace.agent_core.features.web.fetcher import Fetcher
@@ -36,9 +37,9 @@ def _room(context: RunContext) -> int:
     return max(room // 2, room - _FRAME_CHARACTERS)
 
 
-class SearchArguments(Arguments):
-    query: str = Field(pattern=r"\S")
-    count: int | None = Field(default=None, ge=1)
+class SearchArguments(Arguments, frozen=True):
+    query: Annotated[str, Meta(pattern=r"\S")]
+    count: Annotated[int, Meta(ge=1)] | None = None
 
 
 class WebSearch(Tool[SearchArguments]):
@@ -98,9 +99,9 @@ def _listed(hits: list["Hit"], room: int) -> list[str]:
     return [f"{head}\n{snippet}".rstrip() for head, snippet in zip(heads, snippets, strict=False)]
 
 
-class FetchArguments(Arguments):
+class FetchArguments(Arguments, frozen=True):
     url: str
-    offset: int | None = Field(default=None, ge=0, description="Character to go on from")
+    offset: Annotated[int, Meta(ge=0, description="Character to go on from")] | None = None
 
 
 class WebFetch(Tool[FetchArguments]):

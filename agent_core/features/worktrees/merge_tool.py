@@ -14,7 +14,8 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import WRITES
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import Message, marked, tr
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 _SHOWN_CHARACTERS = 100_000
 _SUBMODULE = "160000"

@@ -3,10 +3,10 @@
 import asyncio
 import math
 import os
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
-from pydantic import Field, PositiveInt, model_validator
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events import ToolOutput
@@ -15,7 +15,8 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.events import MaskedStream
 from jace.agent_core.text import duration_message
 from jace.agent_core.text.language import Message, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.command_output import (
     Unread,
     files_shown,
@@ -49,17 +50,17 @@ _VERBS = {
 }
 
 
-class CommandArguments(Arguments):
+_ANSWER = "With your last edits and their test (no | or ;): your final answer. Ends the turn if all pass"
+
+
+class CommandArguments(Arguments, frozen=True):
     command: str
-    cwd: str | None = unlisted()
-    timeout: float | None = Field(default=None, description="Seconds")
+    cwd: Unlisted[str] = None
+    timeout: Annotated[float, Meta(description="Seconds")] | None = None
     background: bool | None = None
-    answer_if_pass: str | None = Field(
-        default=None,
-        description="With your last edits and their test (no | or ;): your final answer. Ends the turn if all pass",
-    )
-    max_output_tokens: PositiveInt | None = unlisted()
-    outside_sandbox: bool | None = unlisted()
+    answer_if_pass: Annotated[str, Meta(description=_ANSWER)] | None = None
+    max_output_tokens: Unlisted[Annotated[int, Meta(gt=0)]] = None
+    outside_sandbox: Unlisted[bool] = None
 
 
 class ExecuteCommand(Tool[CommandArguments]):
@@ -187,15 +188,14 @@ async def _follow(run: ShellRun, seconds: float, context: RunContext) -> None:
         raise
 
 
-class JobArguments(Arguments):
-    id: int | None = Field(default=None, description="Leave it out to list the jobs")
+class JobArguments(Arguments, frozen=True):
+    id: Annotated[int, Meta(description="Leave it out to list the jobs")] | None = None
     action: Literal["read", "wait", "stop", "type", "close"] = "read"
-    text: str | None = Field(default=None, description="The line to type. close ends its input")
-    timeout: float | None = Field(default=None, description="Seconds to wait")
+    text: Annotated[str, Meta(description="The line to type. close ends its input")] | None = None
+    timeout: Annotated[float, Meta(description="Seconds to wait")] | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _text_is_typed(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("text") and values.get("action") in ("stop", "close"):
             raise ValueError("text goes with the action type")
         return values | {"action": "type"} if values.get("text") else values

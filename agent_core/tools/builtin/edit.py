@@ -6,11 +6,10 @@ import re
 from functools import cached_property
 from pathlib import Path
 from threading import Event
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import structs
+from msgspec import Meta, structs
 from msgspec.structs import replace
-from pydantic import PositiveInt, model_validator
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.messages import ToolSchema
@@ -22,7 +21,8 @@ from jace.agent_core.settings.redact import MASK
 from jace.agent_core.text import some
 from jace.agent_core.text.language import Message, marked
 from jace.agent_core.text.regex import regex
-from jace.agent_core.tools.base import Arguments, RunContext, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, UnconfirmedEncoding, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks, pdfs
 from jace.agent_core.workspace.diffs import unified
@@ -37,7 +37,7 @@ _QUOTED_CHARACTERS = 12_000
 _MOST_FILES = 200
 
 
-class Cell(Arguments):
+class Cell(Arguments, frozen=True):
     """The notebook cell that `new_string` replaces or comes after, or that is deleted."""
 
     id: str = ""
@@ -45,29 +45,25 @@ class Cell(Arguments):
     kind: Literal["code", "markdown", "raw"] | None = None
 
 
-class Edit(Arguments):
+class Edit(Arguments, frozen=True, kw_only=True):
     path: str = ""
     old_string: str
     new_string: str
     replace_all: bool | None = None
-    expected_replacements: PositiveInt | None = unlisted()
-    cell: Cell | None = unlisted()
-
-    def as_values(self) -> Values:
-        return self.model_dump(exclude_none=True)
+    expected_replacements: Unlisted[Annotated[int, Meta(gt=0)]] = None
+    cell: Unlisted[Cell] = None
 
 
-class EditArguments(Arguments):
+class EditArguments(Arguments, frozen=True):
     path: str | None = None
-    old_string: str | None = unlisted()
-    new_string: str | None = unlisted()
-    replace_all: bool | None = unlisted()
-    expected_replacements: PositiveInt | None = unlisted()
-    cell: Cell | None = unlisted()
+    old_string: Unlisted[str] = None
+    new_string: Unlisted[str] = None
+    replace_all: Unlisted[bool] = None
+    expected_replacements: Unlisted[Annotated[int, Meta(gt=0)]] = None
+    cell: Unlisted[Cell] = None
     edits: list[Edit] | None = None
 
-    @model_validator(mode="after")
-    def _has_one_form(self) -> "EditArguments":
+    def __post_init__(self) -> None:
         options = self.replace_all or self.expected_replacements or self.cell
         if self.edits and (self.old_string or self.new_string or options):
             raise ValueError("give either edits, or old_string and new_string with their options")
@@ -75,13 +71,12 @@ class EditArguments(Arguments):
             raise ValueError("old_string and new_string are required")
         if not (self.path or (self.edits and self.edits[0].path)):
             raise ValueError("path is required")
-        return self
 
     def each(self) -> list[Edit]:
         """The edits in order, each with a path: its own, or else that of the edit before it, or else the call's."""
         done: list[Edit] = []
-        for edit in self.edits or [Edit.model_validate(self, from_attributes=True)]:
-            done.append(edit.model_copy(update={"path": edit.path or (done[-1].path if done else self.path)}))
+        for edit in self.edits or [Edit.read(self.as_values())]:
+            done.append(replace(edit, path=edit.path or (done[-1].path if done else self.path)))
         return done
 
 
@@ -105,7 +100,7 @@ class EditFile(FileChange[EditArguments]):
 
     async def name_each_file(self, arguments: EditArguments, context: RunContext) -> tuple[Values, str] | None:
         root, given, note = context.workspace.root, arguments.each(), ""
-        meant = [edit.model_copy(update={"path": files.respelled(edit.path, root)}) for edit in given]
+        meant = [replace(edit, path=files.respelled(edit.path, root)) for edit in given]
         if any(_is_glob(edit.path, root) for edit in meant):
             with stop_on_exit() as stop:
                 meant, note = await asyncio.to_thread(_expand_globs, meant, context, stop)
@@ -315,7 +310,7 @@ def _expand_globs(given: list[Edit], context: RunContext, stop: Event) -> tuple[
     for edit in given:
         globbed = edit.replace_all and edit.old_string and _is_glob(edit.path, context.workspace.root)
         for path in search.holding(edit) if globbed else [edit.path]:
-            done.append(edit.model_copy(update={"path": path}))
+            done.append(replace(edit, path=path))
             search.follow(done[-1])
     left_out = some(list(search.left_out), 5)
     return done, left_out and f"\n[Not searched, being protected, unreadable or too large: {left_out}.]"

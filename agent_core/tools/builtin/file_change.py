@@ -97,7 +97,7 @@ class FileChange(Tool[A]):
                 if unconfirmed.file in asked:
                     raise
                 asked.add(unconfirmed.file)
-                await confirm(unconfirmed, str(arguments.model_dump()), context)
+                await confirm(unconfirmed, str(arguments.as_values()), context)
 
     async def _write(self, arguments: A, context: RunContext) -> list[Plan]:
         for _ in range(_TRIES):

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import NonNegativeInt
+from msgspec import Meta
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
@@ -14,7 +15,8 @@ from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import marked, plural, tr
-from jace.agent_core.tools.base import Arguments, RunContext, ToolResult, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
 from jace.agent_core.tools.builtin.read import blob_path
 from jace.agent_core.workspace import files
@@ -47,18 +49,18 @@ _EXTENSIONS = {
 }
 
 
-class GrepArguments(Arguments):
+class GrepArguments(Arguments, frozen=True):
     pattern: str
     path: str | None = None
     glob: str | None = None
     context: int | None = None
     max_results: int | None = None
-    before: NonNegativeInt | None = unlisted()
-    after: NonNegativeInt | None = unlisted()
-    ignore_case: bool | None = unlisted()
-    literal: bool | None = unlisted()
-    output_mode: OutputMode | None = unlisted()
-    type: str | None = unlisted()
+    before: Unlisted[Annotated[int, Meta(ge=0)]] = None
+    after: Unlisted[Annotated[int, Meta(ge=0)]] = None
+    ignore_case: Unlisted[bool] = None
+    literal: Unlisted[bool] = None
+    output_mode: Unlisted[OutputMode] = None
+    type: Unlisted[str] = None
 
     def regex(self) -> str:
         pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", self.pattern) if self.literal else self.pattern

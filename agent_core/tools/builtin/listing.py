@@ -5,15 +5,17 @@ import os
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import NonNegativeInt
+from msgspec import Meta
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text.decoding import legible
 from jace.agent_core.text.language import Message, marked, plural, tr
-from jace.agent_core.tools.base import A, Arguments, RunContext, Tool, ToolResult, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.globs import matcher
 from jace.agent_core.workspace.walk import as_word, by_folder, missing, stop_on_exit, walk
@@ -50,9 +52,9 @@ def _limit(asked: int | None, context: RunContext) -> int:
     return min(asked or most, most)
 
 
-class ListArguments(Arguments):
+class ListArguments(Arguments, frozen=True):
     path: str | None = None
-    limit: NonNegativeInt | None = unlisted()
+    limit: Unlisted[Annotated[int, Meta(ge=0)]] = None
 
 
 class ListDir(FolderTool[ListArguments]):
@@ -95,11 +97,11 @@ def _row(entry: os.DirEntry[str]) -> str:
         return name
 
 
-class GlobArguments(Arguments):
+class GlobArguments(Arguments, frozen=True):
     pattern: str
     path: str | None = None
-    limit: NonNegativeInt | None = unlisted()
-    ignore_case: bool | None = unlisted()
+    limit: Unlisted[Annotated[int, Meta(ge=0)]] = None
+    ignore_case: Unlisted[bool] = None
 
 
 class GlobFiles(FolderTool[GlobArguments]):

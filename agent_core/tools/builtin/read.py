@@ -14,7 +14,8 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.text.regex import regex
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult, unlisted
+from jace.agent_core.tools.arguments import Arguments, Unlisted
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files, pdfs
 from jace.agent_core.workspace.encoding import hints_for
 from jace.agent_core.workspace.paging import Page, page_of, read_page, seen_in
@@ -33,12 +34,12 @@ def blob_path(blob: str) -> str:
     return f"log:{blob}"
 
 
-class ReadArguments(Arguments):
+class ReadArguments(Arguments, frozen=True):
     path: str
     offset: int | None = None
     limit: int | None = None
-    column: int | None = unlisted()
-    pages: str | int | None = unlisted()
+    column: Unlisted[int] = None
+    pages: Unlisted[str | int] = None
 
 
 class ReadFile(Tool[ReadArguments]):

@@ -11,15 +11,15 @@ from pathlib import Path
 from string import Template
 from typing import Annotated, Any, Literal
 
-from msgspec import Struct
-from pydantic import BeforeValidator, Field
+from msgspec import Meta, Struct
 
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import count
 from jace.agent_core.text.language import Message, marked
-from jace.agent_core.tools.base import Arguments, RunContext, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
 from jace.agent_core.workspace import edits, files, notebooks
 from jace.agent_core.workspace.diffs import split_lines, unified
@@ -30,7 +30,7 @@ _EMPTY = files.digest(b"")
 _TAKEN = {*sys.stdlib_module_names, "test", "tests", "pytest"}
 
 
-class WriteArguments(Arguments):
+class WriteArguments(Arguments, frozen=True):
     path: str
     content: str
 
@@ -96,9 +96,13 @@ def _refusal(file: File, digest: str, context: RunContext) -> Message:
     return Message("{message} What changed:\n{diff}", message=message, diff=unified(was, file.text, 6000).body)
 
 
-class ProjectArguments(Arguments):
-    name: str = Field(description="Its folder, which must be new or empty")
-    type: Annotated[Literal["python", "node", "java"], BeforeValidator(lambda kind: str(kind).lower())]
+class ProjectArguments(Arguments, frozen=True):
+    name: Annotated[str, Meta(description="Its folder, which must be new or empty")]
+    type: Literal["python", "node", "java"]
+
+    @classmethod
+    def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values | {"type": str(values.get("type")).lower()}
 
 
 class Project(Struct, frozen=True):

@@ -20,7 +20,8 @@ class GreetingSettings(Table):
 """,
     "feature.py": """
 from jace.agent_core.engine.feature import Feature
-from jace.agent_core.tools.base import Arguments, Tool, ToolResult
+from jace.agent_core.tools.arguments import Arguments
+from jace.agent_core.tools.base import Tool, ToolResult
 from .settings import GreetingSettings
 
 class Greet(Tool[Arguments]):

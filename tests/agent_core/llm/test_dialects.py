@@ -138,7 +138,7 @@ from jace.agent_core import Agent
 
 async def main():
     async with Agent() as agent:
-        print((await agent.send("Hello")).answer, {"httpx2", "openai", "genai_prices"} & {*sys.modules})
+        print((await agent.send("Hello")).answer, {"httpx2", "openai", "genai_prices", "pydantic"} & {*sys.modules})
 
 asyncio.run(main())
 """

@@ -9,9 +9,9 @@ EXAMPLE = ROOT / "config.example.toml"
 
 
 def test_the_example_as_it_is_changes_nothing(make_config, user_file):
-    defaults = make_config().settings.model_dump()
+    defaults = make_config().settings
     user_file.write_text(EXAMPLE.read_text())
-    assert make_config().settings.model_dump() == defaults
+    assert make_config().settings == defaults
 
 
 def test_the_example_uncommented_is_valid_and_short(make_config, user_file):
@@ -20,7 +20,7 @@ def test_the_example_uncommented_is_valid_and_short(make_config, user_file):
 
 
 def test_the_reference_has_every_key_and_each_takes_the_default_shown(make_config, user_file):
-    defaults, listed, lines = make_config().settings.model_dump(), [], []
+    defaults, listed, lines = make_config().settings, [], []
     for part in (ROOT / "docs/settings-reference.md").read_text().split("\n## ")[1:]:
         table = "".join(re.findall(r"\A`\[(.+)\]`", part))
         for name, default in re.findall(r"(?m)^\| `(\w+)` \| [^|]+ \| (?:not set|`(.+?)`) \|", part):
@@ -31,7 +31,7 @@ def test_the_reference_has_every_key_and_each_takes_the_default_shown(make_confi
     user_file.write_text("\n".join(lines))
     config = make_config()
     assert len(config.sources) > 150
-    assert config.settings.model_dump() == defaults
+    assert config.settings == defaults
 
 
 def test_the_env_example_uncommented_is_valid(make_config, home):

@@ -31,7 +31,7 @@ async def test_a_signature_is_enough_for_a_call_and_a_wrong_call_gets_the_schema
     )
     assert "todo(items:[{title,status}])" in server.requests[0]["messages"][0]["content"]
     assert right.status == "ok"
-    assert '"enum":["python","node","java"]' in wrong.text
+    assert '"enum":["java","node","python"]' in wrong.text
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ async def test_the_planner_can_only_read_and_alone_has_submit_plan(make_agent, c
         ([task("a"), task("a")], "Repeated id: 'a'"),
         ([task(1), task("1")], "Repeated id: '1'"),
         ([task("a", "ghost")], "task 'a' depends on 'ghost'"),
-        ([task("a", type="magic")], "tasks.0.type"),
+        ([task("a", type="magic")], "tasks[0].type"),
         ([task(" ")], "an id of 1 to 64"),
         ([], "no tasks"),
     ],

@@ -31,7 +31,7 @@ async def test_nothing_is_overwritten_or_made_outside(hands, project):
     lay_out(project, existing)
     for name in ("full", "file", "file/under", "dots", "../outside", ""):
         assert (await hands.create_project(name=name, type="node")).status != "ok"
-    assert "'python', 'node' or 'java'" in (await hands.create_project(name="new", type="cobol")).text
+    assert '["java","node","python"]' in (await hands.create_project(name="new", type="cobol")).text
     files = {path.relative_to(project).as_posix(): path.read_text() for path in project.rglob("*") if path.is_file()}
     assert files == existing
     assert not (project.parent / "outside").exists()
