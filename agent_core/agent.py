@@ -425,6 +425,7 @@ class Agent:
             platform=endpoint.platform if endpoint else "",
             mode=self.runner.mode,
             permissions=self.policy.mode,
+            approves_all=self._asker.answers in ("yes", "yes-or-ask"),
             folder=str(self.config.root),
             counts={"tools": len(list(self.runner.tools))}
             | {k: v for f in self.runner.features for k, v in f.counts().items()},

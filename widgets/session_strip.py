@@ -43,7 +43,7 @@ class Tab(NamedTuple):
 
 class SessionStrip(Widget):
     DEFAULT_CSS = """
-    SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; background: $border-blurred 50%; }
+    SessionStrip { height: 1; text-wrap: nowrap; pointer: pointer; background: $border-blurred 65%; }
     SessionStrip:ansi { background: $background; }
     SessionStrip.-ruled { height: 2; background: $background; border-bottom: solid $border-blurred; }
     """

@@ -41,7 +41,8 @@ class InTerminal(ExecuteCommand):
             raise ToolError("The command did not get the terminal, or was stopped.")
         outcome = outcome_of(code) if code >= 0 else Message("ended by signal {number}", number=-code)
         display = Display(verb=marked("Run"), subject=arguments.command, kind="command").worded(note=outcome)
-        return ToolResult(f"[In the terminal: {outcome}.]", display, failed=bool(code))
+        text = Message("[In the terminal: {outcome}.]", outcome=outcome)
+        return ToolResult(str(text), display, failed=bool(code), local_text=text.translation)
 
 
 _RUNNING: dict[str, tuple[InTerminal, asyncio.Task[None]]] = {}

@@ -25,6 +25,7 @@ from jace.agent_core.tools.registry import Registry
 _SHELL = "execute_command"
 _WEB = ("web_search", "web_fetch")
 Outcome = Literal["done", "failed", "waiting"]
+_OUTCOMES = {"done": marked("done"), "failed": marked("failed"), "waiting": marked("waiting")}
 A = TypeVar("A", bound=Arguments)
 
 _ASK = "It is not clear whether your task is done, and it counts as failed until you say. Call submit_result now."
@@ -128,13 +129,14 @@ class SubmitResult(Tool[Result], Hook):
     async def preview(self, arguments: Result, context: RunContext) -> Display:
         if arguments.status == "waiting" and not self._can_wait:
             raise ToolError("Nobody can answer you, so the status must be done or failed.")
-        return Display(verb=marked("Result"), subject=arguments.status, kind="markdown", body=arguments.result or "")
+        display = Display(verb=marked("Result"), kind="markdown", body=arguments.result or "")
+        return display.worded(subject=Message(_OUTCOMES[arguments.status]))
 
     async def run(self, arguments: Result, context: RunContext) -> ToolResult:
         # Of two results in one reply, the one that is not `done` stands.
         if self._given is None or self._given.status == "done":
             self._given = arguments
-        return ToolResult("Received.")
+        return ToolResult.saying(Message("Received."))
 
     def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
         self._a_call_failed |= finished.status != "ok"

@@ -90,6 +90,13 @@ class StatusChanged(Live, frozen=True, kw_only=True):
     folder: str
     counts: dict[str, int] = msgspec.field(default_factory=dict)
     """What the agent has, such as `tools`, `servers` and `skills`."""
+    approves_all: bool = False
+    """Whether every approval is answered with yes, as by `--yes`."""
+
+    @property
+    def permissions_shown(self) -> str:
+        """The permission mode, with what overrides its questions."""
+        return f"{self.permissions} --yes" if self.approves_all else self.permissions
 
 
 class Notice(Event, frozen=True, kw_only=True):

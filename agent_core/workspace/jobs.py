@@ -15,7 +15,7 @@ from jace.agent_core.events import Emit, Event, Notice, Reminder, SessionStarted
 from jace.agent_core.events.features import JobEnded, JobStarted
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import duration_message, one_line
-from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.output import Mask, Output
 from jace.agent_core.workspace.sandbox import Sandbox
 from jace.agent_core.workspace.shell import environment, shell_command
@@ -235,8 +235,9 @@ class JobBoard:
         def report_wait() -> None:
             if not job.awaited:
                 prompt = one_line(run.output.latest.rstrip().rpartition("\n")[2])
-                how = tr("/jobs type {number} TEXT sends it a line.", number=number)
-                emit(Notice(level="warning", text="\n".join(filter(None, (f"{job.summary.local} {how}", prompt)))))
+                how = Message("/jobs type {number} TEXT sends it a line.", number=number)
+                told = Message.joined(" ", [job.summary, how])
+                emit(Notice(level="warning", text=Message.joined("\n", [told, prompt]).local))
 
         def report_end(over: "asyncio.Task[None]") -> None:
             if job.watcher:

@@ -79,4 +79,5 @@ class Totals:
             "warnings": Message.plural("{n} warning", "{n} warnings", counts["warnings"]),
             "packages": Message.plural("{n} package", "{n} packages", counts["packages"]),
         }
-        return Message.joined(", ", (parts[kind] for kind in kinds if counts[kind]))
+        listed = Message.joined(", ", (parts[kind] for kind in kinds if counts[kind]))
+        return Message.both(str(listed), listed.translation.replace(", ", "，"))

@@ -7,11 +7,12 @@ import pytest
 
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import SettingsError
+from jace.agent_core.events import ToolFinished
 from jace.agent_core.text.language import use_language
 from support.changes import shell
 from support.memory import checkpoint
 from support.model_server import Fail, Say, call
-from support.runs import results
+from support.runs import results, stored
 
 CHINESE = re.compile("[\u3000-\u9fff\uff01-\uff5e]")
 
@@ -117,3 +118,16 @@ def test_a_parsers_words_are_translated_with_their_values(make_config, home, tex
         make_config()
 
     assert english in str(refusal.value) and chinese_words in refusal.value.local
+
+
+async def test_the_notes_around_a_jobs_output_are_chinese_for_the_person_only(make_agent, server):
+    server.script(
+        Say(calls=[shell("true", background=True)]),
+        Say(calls=[call("job", raw='{"id": 1, "action": "wait"}')]),
+        "Done.",
+    )
+    agent = await make_agent(answers="yes")
+    await agent.send("Go.")
+
+    assert results(server.requests[-1])[-1].startswith("[No output.]\n[Job 1 (true) ended")
+    assert stored(agent, ToolFinished)[-1].local_text.startswith("[没有输出。]\n[作业 1（true）已结束")

@@ -102,8 +102,8 @@ class Prompt(Editor):
     def apply(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, StatusChanged):
-                self.border_title = Content(one_line(event.permissions))
-                self.set_class(event.permissions == "auto", "-unguarded")
+                self.border_title = Content(one_line(event.permissions_shown))
+                self.set_class(event.permissions == "auto" or event.approves_all, "-unguarded")
 
     def submit(self) -> None:
         self.enter_pressed()

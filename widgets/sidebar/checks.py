@@ -5,7 +5,7 @@ from textual.content import Content
 from jace.agent_core.events import CheckStatus, Event
 from jace.agent_core.events.checks import CheckBoard, CheckRow
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.text.language import marked, tr
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED
 from jace.widgets.sidebar.panel import Panel
@@ -53,11 +53,9 @@ class ChecksPanel(Panel):
         if worst is None:
             return Content()
         sign, colour = _CHECK_SIGNS[worst.status]
-        words = {"passed": tr("checks passed"), "stale": tr("checks stale"), "not_run": tr("checks not run")}
-        if not self._board.is_whole and len(rows) == 1:
-            words["passed"] = tr("{name} passed", name=one_line(worst.name, 20))
-        elif not self._board.is_whole:
-            words["passed"] = plural("{n} check passed", "{n} checks passed", len(rows))
+        words = {"stale": tr("checks stale"), "not_run": tr("checks not run")}
+        if len(rows) > 1:
+            words["passed"] = tr("all {n} checks" if self._board.is_whole else "{n} checks so far", n=len(rows))
         return Content.styled(f"{sign} {words.get(worst.status) or one_line(worst.name, 20)}", colour)
 
     def _row(self, row: CheckRow, width: int) -> list[Content]:

@@ -114,9 +114,9 @@ class GitCommit(Tool[CommitArguments]):
         context.emit(Committed(commit=commit, paths=paths))
         size = plural("{n} file", "{n} files", len(paths))
         display = Display(verb=self.verb, subject=_title(arguments), note=f"{commit[:7]} · {size}")
-        return ToolResult(
-            "\n".join([said, f"[Committed: {some_paths(paths)}]", *map(str, chosen.all_notes)]).strip(), display
-        )
+        committed = Message("[Committed: {paths}]", paths=some_paths(paths))
+        text = Message.joined("\n", [said, committed, *chosen.all_notes]).changed(str.strip)
+        return ToolResult(str(text), display, local_text=text.translation)
 
     async def choose(self, arguments: CommitArguments, context: RunContext) -> Chosen:
         if not arguments.message.strip() or "\0" in arguments.message:

@@ -50,7 +50,9 @@ def results(nodes: Iterable[Node], tokens: int, for_user: bool = False) -> str:
         tokens -= estimate(notes[node.task.id])
     return "\n".join(
         _item(
-            f"[{node.task.id}] {node.task.title}: {tr(STATES[node.state]) if for_user else node.state}",
+            tr("[{id}] {title}: {state}", id=node.task.id, title=node.task.title, state=tr(STATES[node.state]))
+            if for_user
+            else f"[{node.task.id}] {node.task.title}: {node.state}",
             notes[node.task.id],
         )
         for node in nodes

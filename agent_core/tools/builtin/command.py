@@ -263,10 +263,15 @@ class JobTool(Tool[JobArguments]):
         job.reported, job.known_wait = job.ended is not None, job.waiting
         log = job.started.log if context.blobs.path(job.started.log).exists() else ""
         unread = await unread_output(job.run, context.workspace.root) if job.run else Unread("")
-        nothing = f"[No new output. Earlier output: read_file {blob_path(log)}]" if log else "[No output.]"
+        nothing = (
+            Message("[No new output. Earlier output: read_file {log}]", log=blob_path(log))
+            if log
+            else Message("[No output.]")
+        )
         display = _display(arguments, job, job.state.local, log, unread.screen or (unread.text if job.waiting else ""))
-        advice = f" {how_to_type(job)}" if job.waiting else ""
-        return ToolResult(f"{unread.text or nothing}\n[{job.summary}{advice}]", display)
+        advice = Message.for_model(f" {how_to_type(job)}" if job.waiting else "")
+        text = Message.joined("", [unread.text or nothing, "\n[", job.summary, advice, "]"])
+        return ToolResult(str(text), display, local_text=text.translation)
 
     def _listing(self) -> Message:
         return Message.joined("\n", (job.summary for job in self._jobs)) or Message("There are no jobs.")

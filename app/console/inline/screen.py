@@ -81,7 +81,7 @@ class Status:
         facts = (
             (one_line(status.model, max(12, width // 4)) or tr("no model"), palette.text),
             (status.mode if status.mode != "react" else "", palette.accent),
-            (status.permissions, palette.muted if status.permissions == "ask" else palette.warning),
+            (status.permissions_shown, palette.muted if status.permissions_shown == "ask" else palette.warning),
             (tr("waiting for you"), palette.warning) if asking else (running if busy else "", palette.accent),
             (self._context, palette.muted),
             (bill.local_amount if bill.cost else "", palette.muted),

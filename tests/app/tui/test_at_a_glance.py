@@ -26,7 +26,7 @@ def test_it_shows_the_activity_branch_title_job_totals_and_net_change(server, pr
         replies(server, *THREE_EDITS, shell("sleep 600", background=True), shell(UNITTEST), shell(waiting), "Done.")
         terminal.submit("Fix the tax")
         terminal.wait_for(f"Running {waiting}", "◐ Fix the tax", "● sleep 600", f"Run {UNITTEST}  2 passed")
-        terminal.wait_for("Changes  1 file +1 −1", "✓ unittest")
+        terminal.wait_for("Changes  1 file +1 −1", "✓ unittest", " ask --yes ─")
         assert not {"react", "injected", "compress"} & set(terminal.text.split())
 
         (project.parent / "go").touch()
@@ -36,7 +36,7 @@ def test_it_shows_the_activity_branch_title_job_totals_and_net_change(server, pr
         terminal.submit("!git checkout -qb other")
         terminal.wait_until(lambda: "other" in terminal.text.split("\n")[0])
         terminal.resize(80, 24)
-        terminal.wait_for("✓ checks passed   1 file +1 −1   1 job")
+        terminal.wait_for("✓ unittest   1 file +1 −1   1 job")
 
 
 def test_a_comment_on_a_hunk_goes_to_the_model_with_its_lines(server, project):
