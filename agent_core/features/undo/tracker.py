@@ -326,7 +326,8 @@ class Tracker:
     def _save_unnamed(self, watch: WatchedCall) -> None:
         """Save what snapshots leave out before a program runs, or else say once that undo cannot bring it back."""
         told, at_risk = set(self._ignored.too_large), set(watch.at_risk)
-        paths = [path for path in self._left_out(self._skipped) if not within(path, at_risk)]
+        whole = set(map(Path.as_posix, self.snapshotter.added))  # The user knows which of these have no snapshots.
+        paths = [path for path in self._left_out(self._skipped) if path not in whole and not within(path, at_risk)]
         self._known |= (saved := self._ignored.before(paths))
         watch.unnamed = [path for path in paths if path in saved]
         if names := sorted(self._ignored.too_large - told):

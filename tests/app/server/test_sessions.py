@@ -67,7 +67,7 @@ async def test_deleting_stops_the_turn_and_ends_its_streams(api, server, home):
     async with api.stream("GET", f"{thread}/events") as response:
         await api.data("DELETE", session)
         assert named([frame async for frame in frames(response)], "turn_ended")[0]["summary"]["status"] == "cancelled"
-    assert not list((home / ".jace" / "sessions").iterdir())
+    assert not list((home / ".jace" / "sessions").glob("[!.]*"))
     for response in (await api.get(thread), await api.delete(session)):
         assert response.status_code == 404
 

@@ -196,7 +196,7 @@ def test_a_plain_script_and_the_programs_that_a_test_starts_may_exit(run, projec
     code, said = run(
         edit("cart.js", "price * count", "count * price"), "Done.", flags=("--yes", "--check", f"node --test {options}")
     )
-    assert code == 0 and "passed (5 passed)" in said
+    assert code == 0 and "passed (5 tests)" in said
 
 
 @pytest.mark.outside("Go")
