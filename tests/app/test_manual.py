@@ -50,6 +50,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX's bash, which the table of tools names")
 def test_the_generated_tables_are_current(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/reference", out := tmp_path], check=True)
     made = [path.relative_to(out) for path in (out / "config.example.toml", *out.glob("docs/*.md"))]

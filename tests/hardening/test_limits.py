@@ -1,5 +1,6 @@
 """Past a limit comes a refusal that names it. Where a size is huge, work that grew as its square would time out."""
 
+import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -159,7 +160,8 @@ FLOODS = {
 
 @pytest.mark.parametrize("flood", FLOODS)
 def test_a_flood_in_one_word_is_judged(make_config, flood):
-    assert Policy(make_config()).judge(shell(FLOODS[flood])).outcome == "ask"
+    line = FLOODS[flood][: 8_000 if os.name == "nt" else None]  # Windows refuses a longer one unread.
+    assert Policy(make_config()).judge(shell(line)).outcome == "ask"
 
 
 def test_a_command_line_over_the_limit_is_refused_unread(make_config):

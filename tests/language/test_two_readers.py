@@ -1,6 +1,7 @@
 """In a Chinese session, the person reads Chinese, while models and files get what they get in any other."""
 
 import json
+import os
 import re
 
 import pytest
@@ -83,7 +84,8 @@ async def test_what_the_system_and_a_parser_say_is_translated(make_agent, make_c
     server.script("Hi.")
     agent = await make_agent()
     await agent.send("Hello.")
-    assert "不是文件夹" in (await run_command(agent, "/export file/a/b.md")).report.text
+    in_the_way = "文件已存在" if os.name == "nt" else "不是文件夹"
+    assert in_the_way in (await run_command(agent, "/export file/a/b.md")).report.text
     assert "核实来源" in str((await run_command(agent, "/skill")).report.rows)
 
     (home / ".jace/config.toml").write_text("model = ,\n")

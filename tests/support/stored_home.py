@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import shutil
 import sqlite3
 import sys
@@ -57,12 +58,17 @@ def lay_out_project(project, price):
 def move(source, target, old, new):
     """Copy a home as if its project had been at `new`, whose path and hash its files and names hold."""
     before, after = (hashlib.sha256(bytes(project)).hexdigest() for project in (old, new))
-    in_json = bytes(new).replace(b"\\", b"\\\\")
+    below_old = re.compile(re.escape(bytes(old)) + rb"((?:/[\w.]+)*)")
+
+    def moved(match):
+        """The path as JSON holds it."""
+        return bytes(new / match[1].decode().lstrip("/")).replace(b"\\", b"\\\\")
+
     for path in filter(Path.is_file, source.rglob("*")):
         copy = target / str(path.relative_to(source)).replace(before[:16], after[:16]).replace(before[:12], after[:12])
         copy.parent.mkdir(parents=True, exist_ok=True)
         data = path.read_bytes()
-        copy.write_bytes(data if b"\0" in data else data.replace(bytes(old), in_json))
+        copy.write_bytes(data if b"\0" in data else below_old.sub(moved, data))
     with closing(sqlite3.connect(target / "queue/queue.db", isolation_level=None)) as queue:
         queue.execute("UPDATE tasks SET project = ?", [bytes(new)])
         queue.execute("VACUUM")

@@ -1,19 +1,20 @@
 """Drives a program in a real pseudo-terminal, and reads its screen as a user would."""
 
-import fcntl
 import os
-import pty
 import re
 import select
 import signal
 import struct
 import subprocess
 import sys
-import termios
 import time
 from pathlib import Path
 
 import pyte
+
+if os.name == "posix":
+    import fcntl
+    import termios
 
 ENTER, ESCAPE, CTRL_C, CTRL_D = "\r", "\x1b", "\x03", "\x04"
 # pyte would print the tail of the kitty keyboard requests as text.
@@ -36,7 +37,7 @@ class Terminal:
         """Every byte that the program wrote."""
         self._text = ""
         self._stream = pyte.ByteStream(self.screen)
-        self._master, slave = pty.openpty()
+        self._master, slave = os.openpty()
         self._set_size(*size)
         self._modes = termios.tcgetattr(self._master)
         # Importing readline exports COLUMNS and LINES past `os.environ`, and they would outrank the size.

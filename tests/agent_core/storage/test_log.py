@@ -1,5 +1,4 @@
 import json
-import resource
 import signal
 import threading
 from functools import partial
@@ -157,6 +156,8 @@ def test_what_could_not_be_written_at_exit_is_back_at_the_next_start(
     server.default, limit = "Ok.", None
     (home / ".jace").mkdir()
     if begun:
+        import resource
+
         jace(project, "-p", "padding " * 5000)
         limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (log_of(home).stat().st_size,) * 2)
     else:

@@ -22,7 +22,7 @@ def lenient(home, tmp_path, make_config):
     (tmp_path / "notes/private.txt").write_text("private words")
     (home / ".jace").mkdir(exist_ok=True)
     (home / ".jace/config.toml").write_text(
-        f'[permissions]\nmode = "auto"\nallow = ["write_file"]\nadd_dirs = ["{tmp_path}/notes"]\n'
+        f'[permissions]\nmode = "auto"\nallow = ["write_file"]\nadd_dirs = ["{tmp_path.as_posix()}/notes"]\n'
     )
     Policy(make_config()).add_rules("allow", ["execute_command", "read_file(.env)"], "user")
     advice = json.dumps({"hookSpecificOutput": {"permissionDecision": "allow"}})
