@@ -278,6 +278,7 @@ class Runner:
     async def after_turn(self) -> None:
         for feature in self.features:
             await feature.after_turn(self.context())
+        self.log.set_room_aside()
         asyncio.get_running_loop().run_in_executor(None, self.log.sync)
 
     async def stop(self) -> None:

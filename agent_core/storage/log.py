@@ -216,6 +216,8 @@ class SessionLog:
     def sync(self) -> None:
         """Make the log survive a power cut too. Each event already survives a crash of Jace."""
         self._log.sync()
+
+    def set_room_aside(self) -> None:
         if self._log.size and not self.failure:
             self._spare.reserve()
 

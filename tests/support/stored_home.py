@@ -64,7 +64,7 @@ def move(source, target, old, new):
         """The path as JSON holds it."""
         return bytes(new / match[1].decode().lstrip("/")).replace(b"\\", b"\\\\")
 
-    for path in filter(Path.is_file, source.rglob("*")):
+    for path in (path for path in source.rglob("*") if path.is_file() and path.parent.name != ".unsaved"):
         copy = target / str(path.relative_to(source)).replace(before[:16], after[:16]).replace(before[:12], after[:12])
         copy.parent.mkdir(parents=True, exist_ok=True)
         data = path.read_bytes()

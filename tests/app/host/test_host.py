@@ -173,6 +173,24 @@ async def test_exit_asks_about_a_job_and_stop_ends_it_by_the_sessions_name(serve
     assert not any(map(runs, family)) and not live()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the files of another process")
+async def test_a_host_whose_session_is_stored_nowhere_stays_until_it_has_saved(server, project, home):
+    session = await hosted(project)
+    [host] = [psutil.Process(entry.pid) for entry in await eventually(live)]
+    usual = host.rlimit(psutil.RLIMIT_FSIZE)
+    host.rlimit(psutil.RLIMIT_FSIZE, (1, usual[1]))
+    await session.send("Words to keep")
+    [asked] = (await state_when(session, lambda state: state.questions)).questions
+    await session.answer(asked.id, Answer(choice="no"))
+    await state_when(session, lambda state: state.idle and state.unsaved)
+    assert await session.detach()
+
+    host.rlimit(psutil.RLIMIT_FSIZE, usual)
+    await eventually(lambda: not runs(host.pid))
+    [log] = home.glob(".jace/sessions/*/log.jsonl")
+    assert b"Words to keep" in log.read_bytes()
+
+
 async def test_the_entry_follows_a_switch_and_a_live_session_is_joined_not_opened(server, project):
     server.default = "Hello."
     one, two = await asyncio.gather(hosted(project), hosted(project))
