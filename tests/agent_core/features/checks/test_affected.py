@@ -181,6 +181,6 @@ async def test_the_affected_package_of_go_runs_first(outside_programs, make_agen
     repository(project, home, files)
     agent = await make_agent({"checks.commands": ["go test -vet=off ./..."]}, answers="yes")
     await turn(agent, server, edit("part3/part3.go", "return 1", "return 0"), "Done.", "No.")
-    assert run_by_jace(agent) == ["go test -vet=off ./part3"] * 2
+    assert run_by_jace(agent) == [*["go test -vet=off ./part3"] * 2, "go test -v -vet=off -run=NoSuchTest ./part3"]
     assert "TestOne" in server.requests[2]["messages"][-1]["content"]
     assert line(agent).endswith("failed (affected tests: 1 failed; the rest not run).")
