@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import time
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
 
 _TERMINAL_SECONDS = 1
-_LULL_SECONDS = 0.1
 _HUNG_UP = 129
 
 
@@ -70,11 +68,12 @@ async def _show(app: "JaceApp") -> int:
     """Raises the `JaceError` that kept the first session from starting."""
     on_signals(lambda number: app.exit(None, 128 + number), "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT")
     # A program that is not in the terminal's session, as under setsid, gets no hang-up.
-    watching = asyncio.create_task(_watch(app))
+    watching, collecting = asyncio.create_task(_watch(app)), asyncio.create_task(_collect_garbage(app))
     try:
         await app.run_async(mouse=app.look.mouse)
     finally:
         watching.cancel()
+        collecting.cancel()
         await app.sessions.leave()
     if app.sessions.failure:
         raise app.sessions.failure
@@ -82,26 +81,17 @@ async def _show(app: "JaceApp") -> int:
 
 
 async def _watch(app: "JaceApp") -> None:
-    """Exit with the terminal, and until then collect the garbage."""
-    from jace.widgets.textual_fixes import forget_removed_widgets
-
-    collecting = False
     while os.isatty(0):
         await asyncio.sleep(_TERMINAL_SECONDS)
-        if collecting and launch.collection_is_due():
-            await _lull()
-            forget_removed_widgets()
-            launch.collect()
-        elif not collecting and app.view.connected:
-            collecting = True
-            launch.take_over_collecting()
     app.exit(None, _HUNG_UP)
 
 
-async def _lull() -> None:
-    """Wait for a moment in which the screen has little to do, or else a second."""
-    for _ in range(10):
-        before = time.thread_time()
-        await asyncio.sleep(_LULL_SECONDS)
-        if time.thread_time() - before < _LULL_SECONDS / 4:
-            return
+async def _collect_garbage(app: "JaceApp") -> None:
+    """Begins once the first session has loaded."""
+    await asyncio.sleep(_TERMINAL_SECONDS)
+    while not app.view.connected:
+        await asyncio.sleep(_TERMINAL_SECONDS)
+    from jace.app.tui.garbage import collect_garbage
+
+    launch.settle()
+    await collect_garbage(lambda: app.at_home)

@@ -230,6 +230,8 @@ class Sessions:
         if view.connected and await is_frozen(view.session):
             await view.session.detach()
         await view.remove()
+        if view.has_panes:
+            view.transcript.release()
         await self._let_go(view)
 
     async def _let_go(self, view: SessionView) -> None:

@@ -59,7 +59,7 @@ def cpu_of(pid: int) -> float:
 def cpu_at_rest(pid: int, before: float, wait: Callable[[float], object] = time.sleep) -> float:
     """The CPU spent since `before`, once any long work that goes on in the background is done."""
     last, now = before, cpu_of(pid)
-    while now - before > 1 and now - last > 0.1:
+    while now - before > 1 and now - last > 0.2:
         wait(1)
         last, now = now, cpu_of(pid)
     return now - before
@@ -194,7 +194,7 @@ class ProbedScreen(Screen):
             assert time.monotonic() < began + PATIENCE, f"{case.name} does not close"
         if self.standing["typed"]:
             self._press("\x03", 0.1)
-        cpu = cpu_at_rest(self.process.pid, before, lambda seconds: self._press("", seconds, pause=0.2))
+        cpu = cpu_at_rest(self.process.pid, before, lambda seconds: self._press("", seconds))
         return Timing(ended - began, cpu, still, self._deaf, self._held)
 
     def _until_done(self) -> float:
@@ -210,15 +210,15 @@ class ProbedScreen(Screen):
             assert time.monotonic() < deadline
         return ended
 
-    def _press(self, key: str, seconds: float, pause: float = PROBE_SECONDS) -> None:
+    def _press(self, key: str, seconds: float) -> None:
         self.send(key)
         self._probe()
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            self._probe(pause)
+            self._probe()
 
-    def _probe(self, pause: float = PROBE_SECONDS) -> None:
-        self._read_until(time.monotonic() + pause)
+    def _probe(self) -> None:
+        self._read_until(time.monotonic() + PROBE_SECONDS)
         sent = time.monotonic()
         self.send(PROBE)
         while not self._read_until(time.monotonic() + 1):  # The key is lost if a command has the terminal.

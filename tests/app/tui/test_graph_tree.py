@@ -3,7 +3,7 @@
 import pytest
 
 from jace.agent_core.commands.dispatch import run_command
-from support.changes import edit, turn
+from support.changes import edit, turn, write
 from support.screen import QUICK, using
 from support.tool_calls import lay_out
 
@@ -63,6 +63,14 @@ async def test_the_mouse_walks_the_tree(make_agent):
         await user.sees("Graph: rate › total")
         await user.click("Close")
         await user.sees_no("Graph:")
+
+
+async def test_of_very_many_changed_symbols_those_with_callers_are_listed(make_agent, server, project):
+    (project / "user.py").write_text("import many\ndef use(): many.f49()\n")
+    agent = await make_agent(QUICK, answers="yes")
+    await turn(agent, server, write("many.py", "".join(f"def f{n}(): ...\n" for n in range(50))))
+    text = (await run_command(agent, "/diff")).report.text
+    assert "f49\n  callers: use (user.py:2)" in text and "10 more are not shown." in text
 
 
 async def test_the_review_lists_the_callers_and_tests_of_what_changed(make_agent, server):

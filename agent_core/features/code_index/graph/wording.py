@@ -11,7 +11,7 @@ from jace.agent_core.text.language import Message, speaking, tr
 _LISTED = 20
 _NAMED = 8
 _FEW_GUESSES = 5
-_MOST_ROWS = 2000
+_MOST_ROWS, _MOST_IMPACTS = 2000, 40
 
 
 def answer_text(answer: Answer) -> str:
@@ -53,15 +53,18 @@ def _left_out(listed: Sequence[object]) -> list[Row]:
 
 
 def impact_text(impacts: Sequence[Impact]) -> str:
-    return "\n".join(
+    more = len(impacts) - _MOST_IMPACTS
+    shown = sorted(impacts, key=lambda each: not each.callers)[:_MOST_IMPACTS] if more > 0 else impacts
+    lines = [
         tr(
             "{symbol}\n  callers: {callers}\n  tests: {tests}",
             symbol=tr("{name} (removed)", name=each.symbol.short) if each.removed else each.symbol.short,
             callers=_named(each.callers),
             tests=_named(each.tests),
         )
-        for each in impacts
-    )
+        for each in shown
+    ]
+    return "\n".join([*lines, tr("{n:,} more are not shown.", n=more)] if more > 0 else lines)
 
 
 def listed(symbols: Sequence[Symbol]) -> Message:
