@@ -1,5 +1,6 @@
 """Screens that open over the session: their base class, and a card that Esc or a click beside it closes."""
 
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import ClassVar
 
@@ -48,6 +49,13 @@ def _tinted(style: Style | None, tint: Color) -> Style | None:
 
 
 class CloseOnceScreen(ModalScreen[str | None]):
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        if not self.outer_size:
+            # It has only just been styled, and is painted once its widgets have been told their sizes.
+            event.refresh_styles = False
+            (unpainted := ExitStack()).enter_context(self.app.batch_update())
+            self.call_next(unpainted.close)
+
     def render(self) -> RenderResult:
         return _Backdrop(ground) if isinstance(ground := super().render(), BackgroundScreen) else ground
 

@@ -1,6 +1,7 @@
 """The App of the full screen: the theme, the keys that work everywhere, and the session in view."""
 
 import argparse
+import asyncio
 import os
 import traceback
 from contextlib import suppress
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from jace.widgets.questions.queue import QuestionQueue
     from jace.widgets.transcript import Transcript
 
+_KEY_SECONDS = 0.01
+
 
 class _Home(Screen[None]):
     BLANK = True
@@ -57,8 +60,7 @@ class JaceApp(SturdyApp):
         self.look = look
         self.keymap = keys.Keymap(look.keys)
         self.palette = self._use_theme(look.palette)
-        self._styled_with = self.get_css_variables()
-        self.stylesheet.set_variables(self._styled_with)
+        self.stylesheet.set_variables(self.get_css_variables())
         self.sessions = Sessions(self, options)
         self.arrangement = Arrangement(self)
         self.keyboard = Keyboard(self)
@@ -90,12 +92,7 @@ class JaceApp(SturdyApp):
         self.call_later(self.arrangement.follow_settings)
 
     def refresh_css(self, animate: bool = True) -> None:
-        """Apply the styles only if the theme's variables changed. Textual would do so a second time at launch."""
-        if (variables := self.get_css_variables()) != self._styled_with:
-            self._styled_with = variables
-            # Or it would paint once before the screens below have their styles, and again afterwards.
-            with self.batch_update():
-                super().refresh_css(animate)
+        """Left to `_restyle`. Textual would do it all in one step, and a second time at launch."""
 
     def load_dialog_styles(self) -> None:
         """Add the styles that the first frame does without. No dialog opens before there is a session."""
@@ -134,12 +131,9 @@ class JaceApp(SturdyApp):
         return self.view.prompt
 
     def set_palette(self, palette: Palette) -> None:
-        if palette == self.palette:
-            return
-        self.palette = self._use_theme(palette)
-        for view in self.sessions.views:
-            for pane in (view.transcript, view.questions, view.composer) if view.has_panes else (view.composer,):
-                pane.set_palette(self.palette)
+        if palette != self.palette:
+            self.palette = self._use_theme(palette)
+            self._restyle()
 
     async def run_command(self, line: str) -> Result:
         return await self.view.run_command(line)
@@ -252,3 +246,15 @@ class JaceApp(SturdyApp):
             self.mutate_reactive(JaceApp.theme)
         self.theme = theme.name
         return palette
+
+    @work(exclusive=True, group="theme")
+    async def _restyle(self) -> None:
+        """Each half takes several frames' time. A key that comes between them may choose the next theme."""
+        self.stylesheet.set_variables(self.get_css_variables())
+        self.stylesheet.parse()
+        await asyncio.sleep(_KEY_SECONDS)
+        for node in (self, *self.screen_stack[:-1]):
+            self.stylesheet.update(node)
+        for view in self.sessions.views:
+            for pane in (view.transcript, view.questions, view.composer) if view.has_panes else (view.composer,):
+                pane.set_palette(self.palette)
