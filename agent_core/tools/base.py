@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import fields
 
 from jace.agent_core.events import Attachment, Emit, Event
 from jace.agent_core.events.data import encode
@@ -156,7 +157,8 @@ class Tool(ABC, Generic[A]):
     @property
     def signature(self) -> str:
         """A short form that is enough for an ordinary call, such as `web_fetch(url)`."""
-        names, required = self.parameters["properties"], self.parameters.get("required")
+        given = fields(self.arguments)  # Building every tool's schema would slow the start.
+        names, required = [each.name for each in given], [each.name for each in given if each.required]
         return f"{self.name}({self.takes or ','.join(required or (f'{name}?' for name in names))})"
 
     def read(self, values: dict[str, Any]) -> A:

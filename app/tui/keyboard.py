@@ -131,7 +131,8 @@ def hints(view: "SessionView", keymap: Keymap) -> Hints:
         return [("enter", tr("resume")), ("/exit", tr("quit"))]
     if view.has_panes and view.questions.modal:
         return view.questions.modal.hints() if view.questions.armed else []
-    stop = [(key("app.cancel"), tr("stop"))] if view.composer.busy or view.activity.has_commands else []
+    works = view.composer.busy or (view.has_panes and view.activity.has_commands)
+    stop = [(key("app.cancel"), tr("stop"))] if works else []
     general = [(key("app.palette"), tr("palette")), (key("app.keys"), tr("keys"))]
     # Each key and each action once, by its first mention.
     found: dict[str, str] = {}

@@ -37,7 +37,6 @@ def run_tui_in_host(started: "StartedHost", look: Look) -> "JaceApp":
 
     # The host keeps the debug log. Without a handler, Python would print to the terminal.
     logging.getLogger("jace").addHandler(logging.NullHandler())
-    launch.settle()
     app = load_screen()(look, partial(connected, started), started.options)
     asyncio.run(_show(app))
     return app

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
@@ -57,6 +58,12 @@ _LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status
 _SIDEBAR_LAG = 0.04
 _NEWS_SECONDS = 60
 """A resumed session's older events are not news."""
+
+
+def _import_panes() -> None:
+    """For a thread, so that keys echo meanwhile."""
+    for name in ("transcript", "agents.strip", "activity", "questions.queue", "sidebar"):
+        import_module(f"jace.widgets.{name}")
 
 
 class _Conversation(Vertical):
@@ -155,6 +162,7 @@ class SessionView(Vertical):
 
     async def connect(self, session: SessionProtocol) -> None:
         """Follow a session. Returns once the panes have had all its events so far."""
+        await asyncio.to_thread(_import_panes)
         self.link = Link(session, await session.state())
         await self._mount_panes()
         self.composer.connect(self.link)

@@ -100,6 +100,7 @@ async def test_the_first_frame_names_the_model_and_takes_typing_before_there_is_
         user.type("early")
         await user.until(lambda: "early" in user.text)
         assert "scripted" in user.text.splitlines()[-1]
+        assert not {"transcript", "agents", "questions", "sidebar", "activity"} & vars(app.view).keys()
 
 
 async def test_completing_before_the_features_exist_makes_them_on_the_screens_thread(server, project):
