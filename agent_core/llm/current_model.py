@@ -301,4 +301,4 @@ class CurrentModel(FallbackChain):
 def _thinking_at(config: Config, effort: str) -> Config:
     level = {"thinking": effort}
     models = {name: replace(table, **level) for name, table in config.settings.models.items()}
-    return replace(config, settings=replace(config.settings, **{**level, "models": models}))
+    return replace(config, settings=replace(config.settings, **level, models=models))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 from unicodedata import normalize
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct, convert
 from msgspec.json import decode
 from msgspec.structs import replace
 
@@ -230,7 +230,7 @@ def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]
 
 def _checked(layers: Sequence[Layer]) -> tuple[Settings, list[Problem]]:
     if len(layers) == 1:  # With nothing to merge, convert or explain, the slow import is not needed.
-        with suppress(ValidationError):
+        with suppress(ValueError):
             return convert(layers[0].values({}), AllSettings), []
     from jace.agent_core.settings.merging import merged
 

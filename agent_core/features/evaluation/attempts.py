@@ -181,7 +181,7 @@ class Attempt(Struct):
         models = {name: replace(model, fallbacks=()) for name, model in settings.models.items()}
         return replace(
             copy.config,
-            settings=replace(settings, **(changes | {"models": models, "fallbacks": (), "roles": Roles()})),
+            settings=replace(settings, **changes, models=models, fallbacks=(), roles=Roles()),
             sources=self.config.sources,
             mcp_files=(),
             hook_files=(),
