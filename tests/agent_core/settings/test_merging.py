@@ -4,7 +4,7 @@ from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings import keys
 from jace.agent_core.settings.layers import Entry, merge
 
-VALUES = (0, 1, -1, 0.25, 5.0, 70_000, float("inf"), True, "", "7", "0.25", "yes", "null", "\udcff", [], ["a"], [1])
+VALUES = (0, 1, -1, 0.25, 5.0, 70_000, float("inf"), True, "", "7", "0.25", "yes", "null", "auto", [], ["a"], [1])
 
 
 def outcome(*layers):
