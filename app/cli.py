@@ -1,6 +1,7 @@
 """`jace` and `jace-tui`: from the command line to a session and a front end."""
 
 import argparse
+import io
 import os
 import sys
 from contextlib import suppress
@@ -45,6 +46,10 @@ def main_tui() -> int:
 
 def _main(program: str) -> int:
     launch.begin()
+    if sys.platform == "win32":  # There Python writes to a pipe or a file in a code page, which lacks most letters.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
     options = flags.parse(program, sys.argv[1:])
     options.for_people = _is_for_people(options)
     try:

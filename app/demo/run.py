@@ -26,7 +26,8 @@ from jace.app.follower import Follower
 
 MODEL = "scripted-demo"
 # What the terminal, the clipboard, an editor and a shell need. No key, proxy or setting is among them.
-_KEPT = ("TERM", "COLOR", "NO_COLOR", "LANG", "LC_", "TMUX", "DISPLAY", "WAYLAND_", "EDITOR", "VISUAL", "SYSTEMROOT")
+_KEPT = ("TERM", "COLOR", "NO_COLOR", "LANG", "LC_", "TMUX", "DISPLAY", "WAYLAND_", "EDITOR", "VISUAL")
+_KEPT_ON_WINDOWS = ("SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMFILES", "LOCALAPPDATA", "TEMP", "TMP")
 _SETTINGS = {
     "model": MODEL,
     "context_window": 128_000,
@@ -58,7 +59,8 @@ def demo_session(answers: Answers = "ask") -> Iterator[tuple[Session, Config]]:
         home = Path(folder).resolve()
         write_project(root := home / "shop")
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-        environ = {name: value for name, value in os.environ.items() if name.startswith(_KEPT)}
+        kept = (*_KEPT, *_KEPT_ON_WINDOWS) if os.name == "nt" else _KEPT
+        environ = {name: value for name, value in os.environ.items() if name.startswith(kept)}
         with scripted_model(root) as url:
             config = load(Origin(root, {**environ, "HOME": str(home), "PATH": path}, {**_SETTINGS, "base_url": url}))
             start_debug_log(config)

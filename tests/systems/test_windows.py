@@ -20,7 +20,7 @@ from support.commands import execute
 from support.gate import in_bash, read, shell
 from support.hosts import eventually, hosted, live, runs
 from support.model_server import Say, call
-from support.runs import jace, results, said
+from support.runs import BIN, jace, results, said
 
 pytestmark = [pytest.mark.skipif(os.name != "nt", reason="needs Windows"), pytest.mark.only_builtins]
 
@@ -144,3 +144,15 @@ def test_a_copy_runs_with_the_projects_environment_though_it_may_make_no_links(p
     lend_dependencies(project, copy, os.environ)
     assert not any(path.is_symlink() for path in copy.rglob("*"))
     assert subprocess.check_output([copy / ".venv/Scripts/python.exe", "-m", "rates"], text=True) == "ten\n"
+
+
+def test_a_subcommand_and_an_error_reach_a_pipe_as_utf8(server, project):
+    assert jace(project, "task", "add", "扫地").returncode == 0
+    assert "扫地" in jace(project, "task", "list").stdout
+    assert "没有" in jace(project, "-C", "没有", "-p", "Hi.").stderr
+
+
+def test_the_demo_runs_its_tests_and_leaves_the_home_folder_empty(only_cmd, home):
+    tour = subprocess.run([BIN / "jace-tui", "--demo", "--yes"], input=b"go\n", capture_output=True, check=True)
+    assert b"The tests pass" in tour.stdout, tour.stdout.decode()
+    assert not list(home.iterdir())
