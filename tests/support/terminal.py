@@ -6,11 +6,12 @@ import select
 import signal
 import struct
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pyte
+
+from support.runs import BIN
 
 if os.name == "posix":
     import fcntl
@@ -20,12 +21,10 @@ ENTER, ESCAPE, CTRL_C, CTRL_D = "\r", "\x1b", "\x03", "\x04"
 # pyte would print the tail of the kitty keyboard requests as text.
 _UNKNOWN_TO_PYTE = (b"\x1b[<u", b"\x1b[>25u", b"\x1b[>1u")
 _MEASURED = re.compile(r"^ scripted (· \S+ )?· ~?\d", re.MULTILINE)
-# Read at import, because each test runs with a cleared environment.
-_PROGRAMS = Path(os.environ.get("JACE_TEST_BIN") or Path(sys.executable).parent).absolute()
 
 
 def installed(program):
-    return str(_PROGRAMS / program)
+    return str(BIN.absolute() / program)
 
 
 class Terminal:

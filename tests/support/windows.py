@@ -29,7 +29,13 @@ NEEDS = {
         test_a_session_that_is_open_elsewhere_can_only_be_read
     """,
     "git": """
+        _in_folders_1100_deep
+        _1100_folders_deep
+        test_an_edit_is_streamed_approved_as_a_diff
         test_no_repository_and_no_git_are_explained
+        test_a_sound_setup_passes
+        test_a_model_that_writes_its_call_as_text_passes
+        test_broken_settings_are_a_finding
         test_a_folder_with_no_history_is_refused
         test_a_server_that_exits_on_the_probe_gets_the_old_handshake
         test_the_first_snapshot_is_taken_while_the_model_is_awaited
@@ -42,6 +48,7 @@ NEEDS = {
     """,
     "POSIX's programs, such as sh and sleep": """
         workspace/test_programs.py::test_a_program_
+        test_the_command_to_carry_on_works_whether
         test_restarts_back_off_and_end
         test_closing_ends_a_server_and_what_it_started
         test_no_server_outlives_a_killed_jace

@@ -144,7 +144,7 @@ async def test_a_turn_that_can_be_stored_nowhere_asks_and_is_saved_once_there_is
 
     with agent.events() as events:
         obstacle.unlink()
-        assert "being saved again" in (await until(events, ev.Notice)).text
+        await until(events, ev.Notice, lambda notice: "being saved again" in notice.text)
     assert b"Late words." in log_of(home).read_bytes()
 
 
