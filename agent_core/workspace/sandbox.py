@@ -48,6 +48,7 @@ _STOPPED = regex(
     r"|failure in name resolution|域名解析|(could not|couldn't|failed to|unable to) resolve (host|proxy)|dns error"
     r"|\bENOTFOUND\b|name or service not known|UnknownHostException|dial tcp: lookup |connect to the docker daemon"
 )
+_UNREAD = regex(r"(?i)no such file|\bENOENT\b|没有那个文件|permission denied|\bEACCES\b|权限不够")
 _REFUSED = regex(r"(?i)connection refused|ECONNREFUSED|拒绝连接|(failed to|couldn't|could not) connect")
 _problems: dict[str, Message] = {}
 """What the trial of each bubblewrap showed."""
@@ -190,9 +191,12 @@ class Sandbox:
         return None if self._home.resolve().is_relative_to(path) or path == _TMP else path
 
 
-def was_stopped(output: str) -> bool:
+def was_stopped(output: str, hidden: Sequence[Path]) -> bool:
     """Whether a command's output says that it met one of the sandbox's walls. It only decides what is offered."""
     if _STOPPED.search(output):
+        return True
+    unread = [line for line in output.splitlines() if _UNREAD.search(line)]
+    if any(str(path) in line and path.exists() for line in unread for path in hidden):
         return True
     # A refused connection is the sandbox's doing only if the server does listen, outside.
     return bool(_REFUSED.search(output)) and not set(_listening_ports()).isdisjoint(re.findall(r"\d+", output))

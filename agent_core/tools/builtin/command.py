@@ -123,7 +123,8 @@ class ExecuteCommand(Tool[CommandArguments]):
         lines: list[str | Message] = [unread.text] if unread.text else []
         if code or (over and not lines):
             lines.append(Message("[{outcome}.]" if lines else "[{outcome}, no output.]", outcome=outcome.capitalized()))
-        stopped = bool(sandbox and over and not context.workspace.always_confined and was_stopped(run.output.latest))
+        may_leave = over and not context.workspace.always_confined
+        stopped = bool(sandbox and may_leave and was_stopped(run.output.latest, sandbox.hidden))
         if not over:
             job = self._jobs.adopt(run, context.call_id, context.emit)
             if arguments.background:

@@ -163,6 +163,16 @@ async def test_keys_in_the_home_folder_are_hidden(make_agent, server, project, h
     assert await result_of(await make_agent(MODE), server, execute(line)) == ".config/other"
 
 
+async def test_a_command_that_misses_a_hidden_key_offers_to_run_outside(make_agent, server, project, home):
+    (home / ".ssh").mkdir()
+    (home / ".ssh/id_work").write_text("x\n")
+    agent = await make_agent(MODE, answers="ask")
+    questions, _ = await turn(agent, server, run(script(project, "cat ~/.ssh/id_work")), answers=[NO])
+    assert [each.leaves_sandbox for each in questions] == [True]
+    questions, results = await turn(agent, server, run(script(project, "cat ~/.kube/config")))
+    assert (questions, results[-1].status) == ([], "error")
+
+
 async def test_a_cache_takes_writes_that_never_reach_the_real_one(make_agent, server, project, home):
     (home / ".cache").mkdir()
     agent = await make_agent(MODE)
