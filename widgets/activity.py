@@ -17,6 +17,7 @@ from jace.widgets.transcript.entry import SPINNER_SECONDS, elapsed, spinner_sign
 
 _WAITING = marked("Waiting for the model")
 _PREPARING = marked("Preparing the next step")
+_COPYING = marked("Copying your files")
 _PHASES: dict[type[ev.Event], str] = {
     ev.ReasoningDelta: marked("Thinking"),
     ev.TextDelta: marked("Answering"),
@@ -73,13 +74,16 @@ class Activity(Widget):
         match event:
             case ev.AssistantMessage():
                 self._phase = _PREPARING if event.reply.tool_calls else _WAITING
+            case ev.RequestStarted() if self._phase == _COPYING:
+                self._phase = _WAITING
             case ev.ToolStarted() if self._started is not None:
                 self._calls[event.agent_id, event.call_id] = event
             case ev.ToolFinished():
                 self._calls.pop((event.agent_id, event.call_id), None)
                 self._phase = _WAITING if self._phase == _PREPARING else self._phase
             case ev.TurnStarted() if event.agent_id == ev.MAIN:
-                self._started, self._phase, self._calls = event.time, _WAITING, {}
+                self._started, self._calls = event.time, {}
+                self._phase = _COPYING if event.mode == "attempts" else _WAITING
             case ev.TurnEnded() | ev.SessionStarted() if event.agent_id == ev.MAIN:
                 self._started, self._calls, self._questions = None, {}, set()
             case ev.CommandRunning(active=True):

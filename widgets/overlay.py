@@ -56,7 +56,7 @@ class CloseOnceScreen(ModalScreen[str | None]):
             (unpainted := ExitStack()).enter_context(self.app.batch_update())
             self.call_next(unpainted.close)
 
-    def render(self) -> RenderResult:
+    def render(self) -> RenderResult:  # type: ignore[override]  # Any widget may give a Visual.
         return _Backdrop(ground) if isinstance(ground := super().render(), BackgroundScreen) else ground
 
     def action_close(self, result: str | None = None) -> None:

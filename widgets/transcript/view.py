@@ -80,8 +80,7 @@ class Transcript(Reader, can_focus=True):
         id: str | None = None,
     ) -> None:
         super().__init__(palette, copy_on_select=copy_on_select, id=id)
-        self._new_builder = lambda: TranscriptBuilder(self.sheet, TextStore(read_blob), agent_id)
-        self._builder = self._new_builder()
+        self._builder = TranscriptBuilder(self.sheet, TextStore(read_blob), agent_id)
         self._read_blob, self._blob_path, self._read_log = read_blob, blob_path, read_log
         self._cursor: int | None = None
         self._unseen = False
@@ -115,7 +114,7 @@ class Transcript(Reader, can_focus=True):
     def release(self) -> None:
         """Let go of all entries. The garbage collector does not free a removed widget that it was told to pass over."""
         self.sheet.reset()
-        self._builder, self.places = self._new_builder(), []
+        self._builder, self.places = TranscriptBuilder(self.sheet, TextStore(self._read_blob), MAIN), []
 
     def toggle_all(self) -> None:
         """Open every block; the next call folds them again."""

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from difflib import unified_diff
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -129,14 +129,16 @@ class Worktrees(Struct, frozen=True):
         """Give a worktree what git ignores and its code needs to run. Returns the variables for its commands."""
         top, copy, environ = self.main.top, self.checkout(tree).top, environment(self.config)
         ignored = set(await self.main.names("ls-files", *_IGNORED))
+        folders = tuple(path for path in ignored if path.endswith("/"))
 
         def is_wanted(name: str) -> bool:
             path = self.prefix + name
-            listed = path in ignored or any(f"{folder}/" in ignored for folder in PurePosixPath(path).parents)
+            listed = path in ignored or path.startswith(folders)
             return listed and _is_older(top / path, copy) and not os.path.lexists(copy / path) and may_copy(top / path)
 
         def lend() -> dict[str, str]:
-            copy_ignored(top / self.prefix, copy / self.prefix, is_wanted, stop)
+            if ignored:
+                copy_ignored(top / self.prefix, copy / self.prefix, is_wanted, stop)
             # A package of a monorepo may have its dependencies at the top.
             lent = [lend_dependencies(top / part, copy / part, environ) for part in dict.fromkeys(["", self.prefix])]
             paths = os.pathsep.join(filter(None, (each.get("PYTHONPATH") for each in reversed(lent))))
@@ -204,7 +206,7 @@ class Worktrees(Struct, frozen=True):
         checkout = self.checkout(tree)
         ignored = await self.ignored(tree)
         listed = await checkout.names("ls-files", "--cached", "--others", "--exclude-standard")
-        nested = await asyncio.to_thread(lambda: [p for p in listed if os.path.lexists(checkout.top / p / ".git")])
+        nested = await asyncio.to_thread(lambda: [p for p in listed if os.path.lexists(f"{checkout.top}/{p}/.git")])
         # Git also lists the folders that hold nothing but ignored files.
         leaves = [path for path in ignored if not any(other != path and other.startswith(path) for other in ignored)]
         copies = await checkout.withheld("HEAD", await self._copied(tree))
