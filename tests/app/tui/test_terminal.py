@@ -86,11 +86,13 @@ def test_a_line_that_is_sent_before_the_first_frame_runs(server, project, line, 
 def test_a_frozen_host_is_left_with_the_message_that_it_has_not_taken(server, project):
     with Terminal([installed("jace-tui")], project, size=(120, 24)) as terminal:
         terminal.wait_for(" tools")
+        terminal.send("Are you there?")
+        terminal.wait_for("Are you there?")  # A question mark shows only once the screen has its session.
         terminal.wait_until(live)
         [host] = live()
         os.kill(host.pid, signal.SIGSTOP)
         try:
-            terminal.submit("Are you there?")
+            terminal.send(ENTER)
             terminal.wait_for("does not answer")
             terminal.send(f"{UP}\t")
             terminal.submit("/exit")
