@@ -289,11 +289,15 @@ class SessionView(Vertical):
 
     @work
     async def _follow(self) -> None:
+        from jace.widgets.render.markdown import parser
         from jace.widgets.transcript.sheet_view import FRAME_SECONDS
 
         try:
             async with aclosing(self.session.events(pace=FRAME_SECONDS)) as batches:
                 async for batch in batches:
+                    if batch.more and batch.state.turns:
+                        # Loading it, with a batch of old events and their first frame, would hold the keys too long.
+                        await asyncio.to_thread(parser)
                     self.link.state = batch.state
                     self._take(list(joined(batch.events)))
                     if not batch.more:

@@ -82,7 +82,7 @@ async def fill(place: Place) -> tuple[list[str], list[str]]:
     config = load(Origin(place.root, place.environ, {"snapshots.enabled": False}))
     async with Agent(config) as agent:
         for number in range(ENTRIES // 4):
-            agent.emit(ev.TurnStarted())
+            agent.runner.bus.publish(ev.TurnStarted(), turn=agent.runner.log.last_turn + 1)
             agent.emit(ev.UserMessage(text=f"Question {number}"))
             agent.emit(ev.AssistantMessage(reply=Reply(text=SECTION.format(number))))
             shown = Display(verb="Run", subject=f"make {number}", kind="command")
