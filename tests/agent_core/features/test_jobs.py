@@ -123,7 +123,7 @@ async def test_an_unknown_job_is_explained(agent, server):
 
 
 @pytest.mark.installed
-@pytest.mark.parametrize("how", [None, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=str)
+@pytest.mark.parametrize("how", [None, "SIGTERM", "SIGHUP", "SIGKILL"])
 async def test_nothing_outlives_jace_and_a_resumed_session_knows(make_agent, server, project, how):
     sleepers = Sleepers()
     server.script(
@@ -137,7 +137,7 @@ async def test_nothing_outlives_jace_and_a_resumed_session_knows(make_agent, ser
     try:
         await until(lambda: len(sleepers) == 3, timeout=60)
     finally:
-        jace.send_signal(how) if how else (project / "go").touch()
+        jace.send_signal(signal.Signals[how]) if how else (project / "go").touch()
         _, said = await jace.communicate()
     await until(lambda: not sleepers)
     assert how or b"It is stopped when Jace exits" in said

@@ -64,9 +64,9 @@ async def test_tmp_is_private_and_lasts_between_commands(agent, outside):
     assert not path.exists()
 
 
-@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX], ids=["loopback", "unix socket"])
+@pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"], ids=["loopback", "unix socket"])
 async def test_a_server_outside_cannot_be_reached(agent, make_agent, outside, family):
-    with socket.socket(family) as listener:
+    with socket.socket(family := socket.AddressFamily[family]) as listener:
         listener.bind(("127.0.0.1", 0) if family == socket.AF_INET else str(outside / "socket"))
         listener.listen()
         argv = [sys.executable, "-Sc", f"import socket; socket.socket({family:d}).connect({listener.getsockname()!r})"]

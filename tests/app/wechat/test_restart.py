@@ -40,12 +40,12 @@ async def test_a_kill_in_the_middle_of_a_turn_reruns_nothing_and_keeps_the_queue
     assert said(server.requests[-1]).count("count once") == 1
 
 
-@pytest.mark.parametrize(("stop", "attempts"), [(signal.SIGKILL, 2), (signal.SIGTERM, 1)])
+@pytest.mark.parametrize(("stop", "attempts"), [("SIGKILL", 2), ("SIGTERM", 1)])
 async def test_a_reply_in_flight_arrives_once(chat, server, gateway, project, stop, attempts):
     server.script("once", "next")
     gateway.write("hi")
     with start_jace(project, "wechat", "start") as process:
-        gateway.mishaps["sendmessage"].append(lambda accepted: process.send_signal(stop) or accepted)
+        gateway.mishaps["sendmessage"].append(lambda accepted: process.send_signal(signal.Signals[stop]) or accepted)
         _, errors = process.communicate(timeout=100)
     assert not errors
     chat.start()

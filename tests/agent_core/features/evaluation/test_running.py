@@ -155,7 +155,7 @@ def test_a_model_that_runs_out_of_steps_is_judged_on_what_it_left(project, serve
     assert (done.returncode, [(task["solved"], task["steps"]) for task in done.tasks]) == (0, [(True, 1)])
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_goes_on_in_the_middle_of_its_attempt(project, server, how):
     shop(project), second_task(project)
     server.script("No idea.", FIX, Say("Now", hold=threading.Event()), "Done.")
@@ -164,13 +164,13 @@ def test_an_interrupted_run_goes_on_in_the_middle_of_its_attempt(project, server
     with start_jace(project, "eval", *YES, "--check", CHECK, preexec_fn=interruptible) as process:
         server.wait_for(3, timeout=100)
         rival = evaluate(project, *YES)
-        process.send_signal(how)
+        process.send_signal(signal.Signals[how])
         _, said = process.communicate(timeout=100)
 
     resumed, again = evaluate(project, *YES), evaluate(project, *YES)
 
     assert "Another jace eval is running" in rival.stderr
-    assert how == signal.SIGKILL or (process.returncode == 130 and "Run the same command to go on" in said)
+    assert how == "SIGKILL" or (process.returncode == 130 and "Run the same command to go on" in said)
     assert [task["solved"] for task in resumed.tasks] == [False, True]
     assert len(server.requests) == 4
     assert len(results(server.requests[-1])) == 1

@@ -84,7 +84,7 @@ async def test_a_hard_link_never_changes_the_file_outside(make_agent, server, pr
     assert "hard link" in done.text
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="no folder is closed to root")
+@pytest.mark.skipif(os.name == "nt" or os.geteuid() == 0, reason="no mode closes a folder on Windows, or to root")
 async def test_in_a_closed_folder_a_file_is_written_in_place_unless_it_is_a_hard_link(hands, project, tmp_path):
     lay_out(project, {"closed/own": "one", "closed/linked": "one"})
     (tmp_path / "outside").hardlink_to(project / "closed/linked")

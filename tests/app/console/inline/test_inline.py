@@ -152,14 +152,14 @@ def test_trust_and_setup_come_first(inline, server, project, monkeypatch):
     assert server.headers[0]["authorization"] == "Bearer sk-typed-0123456789"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
-def test_a_signal_during_a_question_restores_the_terminal(inline, server, project, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_a_signal_during_a_question_restores_the_terminal(inline, server, project, name):
     server.script(write("a"))
     with inline() as terminal:
         terminal.wait_for("scripted ·")
         terminal.submit("go")
         terminal.wait_for(KEYS)
-        terminal.process.send_signal(number)
+        terminal.process.send_signal(number := signal.Signals[name])
         assert terminal.wait_for_exit() == 128 + number
         assert terminal.restored
     assert not (project / "a").exists()
