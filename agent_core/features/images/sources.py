@@ -22,7 +22,7 @@ from jace.agent_core.workspace import files
 from jace.agent_core.workspace.clipboard import Clipboard
 from jace.agent_core.workspace.image_formats import IMAGE_SUFFIXES
 
-_PATH_START = re.compile(r"(?<![\w./:@<~-])(?:file://|~?/|[A-Za-z]:\\)", re.ASCII)
+_PATH_START = re.compile(r"(?<![\w./:@<~-])(?:file://|~?/|[A-Za-z]:[\\/])", re.ASCII)
 _PATH_END = re.compile(rf"(?i)\.(?:{IMAGE_SUFFIXES})(?![\w/-]|\.\w)", re.ASCII)
 _SHORT_MESSAGE = 2000
 """A longer one is a log or a listing, whose paths were not pasted for their pictures."""
