@@ -24,6 +24,7 @@ NOT_OURS = {
     *("/tmp", "/run", "/anthropic", "/health"),  # Paths
     *("/fix", "/release", "/command"),  # Made up for an example
     "/more",  # WeChat's own
+    "--test-force-exit",  # Node's
     *("--dangerously-skip-permissions", "--output-format", "--max-turns", "permissions.ask"),  # Claude Code's
     "search.formats",  # SearXNG's
     *("--remote-debugging-port", "--user-data-dir"),  # Chrome's
