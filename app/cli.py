@@ -105,11 +105,11 @@ def _run_once(options: argparse.Namespace) -> int:
 
 
 def _converse(options: argparse.Namespace) -> int:
-    from jace.app.host.start import start_first_host
+    from jace.app.host.start import start_host
 
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return _converse_here(options)
-    started = start_first_host(options)
+    started = start_host(options)
     if _usable(options.ui or "full") == "full":
         from jace.app.tui.run import load_screen, run_tui_in_host
 

@@ -2,9 +2,10 @@
 
 import difflib
 import re
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import fields, replace
 
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings.state_file import newer_version

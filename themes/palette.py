@@ -1,14 +1,15 @@
 """The semantic colours of a theme, and the themes that come with Jace."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 if TYPE_CHECKING:
     from textual.theme import Theme
 
 
-@dataclass(frozen=True, kw_only=True)
-class Palette:
+class Palette(Struct, frozen=True, kw_only=True):
     """Every colour is `#rrggbb`, or one of the terminal's own by Rich's name: `default`, `blue`, `bright_black`."""
 
     name: str
@@ -142,7 +143,7 @@ def textual_theme(palette: Palette) -> "Theme":
     # The inline front end uses palettes too, and should not pay for Textual.
     from textual.theme import Theme
 
-    colours = {role: str(value) for role, value in vars(palette).items() if role not in ("name", "dark")}
+    colours = {role: str(value) for role, value in asdict(palette).items() if role not in ("name", "dark")}
     css = {role: value if value.startswith("#") else f"ansi_{value}" for role, value in colours.items()}
     ground, text, accent = css["background"], css["text"], css["accent"]
     native = any(value.startswith("ansi_") for value in css.values())

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -45,34 +44,6 @@ def start_host(options: argparse.Namespace, **changes: Any) -> StartedHost:
             )
         threading.Thread(target=process.wait, name="reap-host", daemon=True).start()
     return StartedHost(ours, argparse.Namespace(**flags))
-
-
-def start_first_host(options: argparse.Namespace) -> StartedHost:
-    """Like `start_host`, for a process that has just started and has no thread.
-
-    The first frame waits for the host's settings. A fork gets them a tenth sooner, but is safe only on Linux.
-    """
-    if sys.platform != "linux":
-        return start_host(options)
-    ours, theirs = socket.socketpair()
-    if pid := os.fork():
-        theirs.close()
-        threading.Thread(target=os.waitpid, args=(pid, 0), name="reap-host", daemon=True).start()
-        return StartedHost(ours, options)
-    os.setsid()
-    ours.close()
-    null = os.open(os.devnull, os.O_RDWR)
-    for standard in (0, 1, 2):
-        os.dup2(null, standard)
-    os.closerange(3, theirs.fileno())
-    os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-    with suppress(OSError):  # So that `pkill jace-tui` ends only the screen.
-        Path("/proc/self/comm").write_text("jace-host")
-
-    from jace.app.host.__main__ import main
-
-    main(theirs, options)
-    sys.exit()
 
 
 def first_client(descriptor: int) -> socket.socket:

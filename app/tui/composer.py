@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from textual.actions import SkipAction
 from textual.app import ComposeResult, SuspendNotSupported
@@ -21,9 +21,6 @@ from jace.agent_core.events.client import is_command
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.text.language import local, marked, tr
 from jace.app.host.client import SILENT_SECONDS, is_frozen
-from jace.app.tui.completion_popup import CompletionPopup
-from jace.app.tui.history_browser import HistoryBrowser
-from jace.app.tui.link import Link
 from jace.app.tui.look import Look
 from jace.themes.palette import Palette
 from jace.widgets.editor import Editor, clean
@@ -31,6 +28,9 @@ from jace.widgets.prompt.inbox import Inbox
 from jace.widgets.prompt.popup import Popup
 from jace.widgets.prompt.prompt import Folds, Prompt
 from jace.widgets.textual_fixes import after, spawn
+
+if TYPE_CHECKING:
+    from jace.app.tui.link import Link
 
 _DRAFT_SECONDS = 0.25
 _NO_ANSWER = marked("The session's host does not answer. If it stays so, /exit leaves.")
@@ -85,7 +85,10 @@ class Composer(VerticalGroup):
         """`None` until the session's draft has been fetched."""
         self._draft_timer: Timer | None = None
 
-    def connect(self, link: Link) -> None:
+    def connect(self, link: "Link") -> None:
+        from jace.app.tui.completion_popup import CompletionPopup
+        from jace.app.tui.history_browser import HistoryBrowser
+
         self._link, self._session, self._connected = link, link.session, True
         self._completions = CompletionPopup(link.session, self.prompt, self.popup)
         self._history = HistoryBrowser(link.session, self.prompt, self.popup, self._warn)

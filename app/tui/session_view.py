@@ -38,7 +38,6 @@ from jace.app.notifications import news, notification
 from jace.app.tui import panels
 from jace.app.tui.composer import Composer
 from jace.app.tui.keyboard import hints, tips
-from jace.app.tui.link import Link
 from jace.widgets.session_strip import Standing, Tab
 from jace.widgets.status_bar import StatusBar
 from jace.widgets.textual_fixes import after, write_to_terminal
@@ -46,6 +45,7 @@ from jace.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
     from jace.app.tui.app import JaceApp
+    from jace.app.tui.link import Link
     from jace.widgets.activity import Activity
     from jace.widgets.agents.strip import AgentStrip
     from jace.widgets.questions.modal import QuestionModal
@@ -75,7 +75,7 @@ class SessionView(Vertical):
 
     BLANK = True
 
-    link: Link
+    link: "Link"
 
     def __init__(self, app: "JaceApp", welcome: bool = True) -> None:
         """Until `connect` it takes plain typing."""
@@ -163,6 +163,8 @@ class SessionView(Vertical):
     async def connect(self, session: SessionProtocol) -> None:
         """Follow a session. Returns once the panes have had all its events so far."""
         await asyncio.to_thread(_import_panes)
+        from jace.app.tui.link import Link
+
         self.link = Link(session, await session.state())
         await self._mount_panes()
         self.composer.connect(self.link)

@@ -131,13 +131,13 @@ def test_an_agent_that_cannot_be_made_behind_the_first_frame_ends_it_with_the_ca
     assert b"Traceback" not in after
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only there is the first host a fork")
-def test_the_first_host_keeps_neither_the_screens_name_nor_its_terminal_and_pipes(server, project):
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_first_host_keeps_neither_the_screens_terminal_nor_its_pipes(server, project):
     inherited = project.parent / "inherited"
     with Terminal(["sh", "-c", 'exec "$0" 9>"$1"', installed("jace-tui"), str(inherited)], project) as terminal:
         terminal.wait_for_session()
         host = psutil.Process(live()[0].pid)
-        assert (host.parent().name(), host.name(), host.terminal()) == ("jace-tui", "jace-host", None)
+        assert (host.parent().name(), host.terminal()) == ("jace-tui", None)
         held = {str(link.resolve()) for link in Path(f"/proc/{host.pid}/fd").iterdir()}
         assert not held & {str(inherited), host.parent().terminal()}
         terminal.send(CTRL_D)
