@@ -1,6 +1,7 @@
 """Built-in themes, theme files and `/theme`."""
 
 import pytest
+from msgspec.structs import asdict
 from rich.color import Color as RichColor
 from rich.color import ColorSystem
 from textual.color import Color
@@ -30,7 +31,7 @@ def contrast(*colours):
 
 @pytest.mark.parametrize(("name", "least"), [("dark", 4.5), ("light", 4.5), ("high-contrast", 7)])
 def test_text_stands_out_from_its_ground(name, least):
-    palette = vars(PALETTES[name])
+    palette = asdict(PALETTES[name])
     inks = ["text", "muted", "accent", "success", "warning", "error"]
     inks += ["keyword", "string", "number", "function", "type", "comment"]
     pairs = [(ink, ground) for ink in inks for ground in ("background", "surface")]
