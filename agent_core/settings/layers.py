@@ -26,6 +26,8 @@ from jace.agent_core.text import printable
 from jace.agent_core.text.language import Message
 
 _FLAGS = {"permissions.add_dirs": "--add-dir", "checks.required": "--check"}
+_DEPTH = 3
+"""The parts of a setting's key at most, as in `models.NAME.extra_body`. Any further ones are within its value."""
 _KEYS = ("ui", "keys")
 _RETIRED = {("snapshots", "sure_seconds")}
 """Released settings that have no effect. A file or a variable may still set them."""
@@ -210,11 +212,7 @@ def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]
     """The checked settings that the entries of these layers come to."""
     entries = list(chain(*weakest_first))
     secrets = {secret for entry in entries if (secret := _secret(entry, variables))}
-    # A source can only replace the lists of another, so those that add up go into the strongest one together.
-    groups = [group for each in weakest_first if (group := [entry for entry in each if entry.key not in ADDING_UP])]
-    groups = groups or [[]]
-    groups[-1] += [entry for entry in entries if entry.key in ADDING_UP]
-    layers = [Layer(group, variables) for group in groups]
+    layers = [Layer(group, variables) for group in _grouped(weakest_first)]
     settings, problems = _checked(layers)
     if problems := problems or list(settings.problems()):
         # A list whose item is bad may be reported as too short as well, and a union once for each member.
@@ -228,8 +226,21 @@ def merge(weakest_first: Sequence[Sequence[Entry]], variables: Mapping[str, str]
     return Merged(settings, sources, unresolved, secrets)
 
 
+def _grouped(weakest_first: Sequence[Sequence[Entry]]) -> list[list[Entry]]:
+    """The entries in as few layers as will do: the next begins where one overrides a setting."""
+    groups: list[list[Entry]] = [[]]
+    for layer in weakest_first:
+        entries = [entry for entry in layer if entry.key not in ADDING_UP]
+        if {entry.key[:_DEPTH] for entry in entries} & {entry.key[:_DEPTH] for entry in groups[-1]}:
+            groups.append([])
+        groups[-1] += entries
+    # A source can only replace the lists of another, so those that add up stay together.
+    groups[-1] += [entry for entry in chain(*weakest_first) if entry.key in ADDING_UP]
+    return groups
+
+
 def _checked(layers: Sequence[Layer]) -> tuple[Settings, list[Problem]]:
-    if len(layers) == 1:  # With nothing to merge, convert or explain, the slow import is not needed.
+    if len(layers) == 1:  # With nothing to override, convert or explain, the slow import is not needed.
         with suppress(ValueError):
             return convert(layers[0].values({}), AllSettings), []
     from jace.agent_core.settings.merging import merged

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-from functools import partial
 from typing import TYPE_CHECKING
 
 from jace.app import launch
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
     from jace.app.host.start import StartedHost
     from jace.app.tui.app import JaceApp
 
+_FIRST_KEYS_SECONDS = 0.025
+"""How long the panes wait after the first frame, since loading them doubles the time of an echo."""
 _TERMINAL_SECONDS = 1
 _HUNG_UP = 129
 
@@ -35,9 +36,13 @@ def run_tui_in_host(started: "StartedHost", look: Look) -> "JaceApp":
     """Show a host's session, and take typing while the host still loads. Returns the App once it has ended."""
     from jace.app.tui.sessions import connected
 
+    async def opened() -> "SessionProtocol":
+        await asyncio.sleep(_FIRST_KEYS_SECONDS)
+        return await connected(started)
+
     # The host keeps the debug log. Without a handler, Python would print to the terminal.
     logging.getLogger("jace").addHandler(logging.NullHandler())
-    app = load_screen()(look, partial(connected, started), started.options)
+    app = load_screen()(look, opened, started.options)
     asyncio.run(_show(app))
     return app
 

@@ -15,9 +15,9 @@ def outcome(*layers):
 
 
 @pytest.mark.parametrize("table", ["limits", "models", "ui", "browser", "context_window"])
-def test_a_value_means_the_same_with_or_without_a_layer_to_merge_it_with(table):
+def test_a_value_means_the_same_whether_or_not_its_layer_overrides_another(table):
     other = [Entry(("version",), 1, "other")]
     for key in keys.all_keys((table,)):
         for value in VALUES:
-            layer = [Entry(key, value, "here")]
+            layer = [*other, Entry(key, value, "here")]
             assert outcome(layer) == outcome(other, layer), (key, value)
