@@ -45,7 +45,10 @@ def lend_dependencies(project: Path, copy: Path, environ: Mapping[str, str]) -> 
     for folder in _folders(project, _DEPTH):
         if is_installed(folder):
             if (twin := copy / folder.relative_to(project)).parent.is_dir() and not os.path.lexists(twin):
-                (_mirror if folder.name == "node_modules" else _layer)(folder, twin)
+                if folder.name == "node_modules":
+                    _mirror(folder, project, copy)
+                else:
+                    _layer(folder, twin)
                 (twin / ".gitignore").write_text("*\n", encoding="utf-8")
             imported += _editable(folder, project)
         elif any(os.path.exists(folder / name) for name in _PYTHON_PACKAGE):  # noqa: PTH110
@@ -100,16 +103,25 @@ def _folders(folder: Path, depth: int) -> Iterator[Path]:
                     yield from _folders(path, depth - 1)
 
 
-def _mirror(folder: Path, twin: Path) -> None:
-    """Make a folder of links. A relative link stays relative, so a workspace's package leads to the copy's source."""
-    twin.mkdir()
+def _mirror(folder: Path, project: Path, copy: Path) -> None:
+    """Make a folder of links in the copy, where a workspace's package leads to the copy's source."""
+    (twin := copy / folder.relative_to(project)).mkdir()
     for entry in folder.iterdir():
-        if entry.is_symlink():
-            (twin / entry.name).symlink_to(entry.readlink())
+        if target := _link_target(entry):
+            own = copy / target.relative_to(project) if target.is_relative_to(project) else target
+            (twin / entry.name).symlink_to(own if own.exists() else target, entry.is_dir())
         elif entry.is_dir() and (entry.name.startswith("@") or entry.name == ".bin"):
-            _mirror(entry, twin / entry.name)
+            _mirror(entry, project, copy)
         elif entry.name not in _CACHES:
             (twin / entry.name).symlink_to(entry)
+
+
+def _link_target(path: Path) -> Path | None:
+    """Where a link leads. On Windows npm makes junctions, which are absolute and do not count as symbolic links."""
+    try:
+        return Path(str(path.readlink()).removeprefix("\\\\?\\"))
+    except (OSError, ValueError):
+        return None
 
 
 def _layer(environment: Path, twin: Path) -> None:

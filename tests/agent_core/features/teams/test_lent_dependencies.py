@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from jace.agent_core.policy.action import Action
+from jace.agent_core.workspace.dependencies import lend_dependencies
 from support.attempts import Rivals, attempt, kept, litter
 from support.changes import edit, on_disk, repository, shell
 from support.model_server import Say
@@ -132,3 +133,14 @@ async def test_a_program_on_a_worktrees_own_path_does_not_pass_for_read_only(mak
     assert runner.context(root=tree).policy.judge(listing).outcome == "allow"
     runner.workspace(tree).variables = {"PATH": f"{tree}/.venv/bin{os.pathsep}/usr/bin"}
     assert runner.context(root=tree).policy.judge(listing).outcome == "ask"
+
+
+def test_a_package_linked_by_its_absolute_path_leads_to_the_copys_source(project, tmp_path):
+    copy = tmp_path / "copy"
+    for folder in (project / "cart", project / "ignored", project / "node_modules/@shop", copy / "cart"):
+        folder.mkdir(parents=True)
+    for name in ("cart", "ignored"):
+        (project / "node_modules/@shop" / name).symlink_to(project / name)
+    lend_dependencies(project, copy, {})
+    assert (copy / "node_modules/@shop/cart").resolve() == copy / "cart"
+    assert (copy / "node_modules/@shop/ignored").resolve() == project / "ignored"
