@@ -1,7 +1,6 @@
 """A host's process. Its arguments are the socket of its first client and that client's flags."""
 
 import argparse
-import asyncio
 import json
 import logging
 import socket
@@ -16,8 +15,8 @@ from jace.agent_core.errors import SessionBusy, SessionError
 from jace.agent_core.events.data import encode
 from jace.app import launch
 from jace.app.cli import load_config
+from jace.app.host.greeting import Failure, Greeting
 from jace.app.host.start import first_client
-from jace.app.host.wire import Failure, Greeting
 from jace.app.tui.look import look_of
 
 if TYPE_CHECKING:
@@ -42,6 +41,8 @@ def main(client: socket.socket, options: argparse.Namespace) -> None:
             with suppress(OSError), client:
                 client.sendall(encode(opened) + b"\n")
             return
+        import asyncio  # Not sooner, since the first frame waits for the settings.
+
         try:
             asyncio.run(opened.run(client))
         except Exception:

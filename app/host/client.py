@@ -20,8 +20,9 @@ from jace.agent_core.protocol import FRAME, SessionProtocol
 from jace.agent_core.storage import codec
 from jace.agent_core.text.language import tr
 from jace.app.host import registry, transport
+from jace.app.host.greeting import Greeting
 from jace.app.host.start import StartedHost, start_host
-from jace.app.host.wire import Channel, Disconnected, Greeting, is_leaving
+from jace.app.host.wire import Channel, Disconnected, is_leaving
 
 T = TypeVar("T")
 

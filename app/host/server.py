@@ -27,8 +27,9 @@ from jace.agent_core.text.language import marked, tr
 from jace.app import launch
 from jace.app.commands import terminal_commands
 from jace.app.host import registry, transport
+from jace.app.host.greeting import Failure, Greeting
 from jace.app.host.unsent import Unsent
-from jace.app.host.wire import Channel, Disconnected, Failure, Greeting, is_leaving
+from jace.app.host.wire import Channel, Disconnected, is_leaving
 from jace.app.signals import on_signals
 
 log = logging.getLogger(__name__)
