@@ -69,13 +69,9 @@ def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A free name at which to make a file or a link. If the block succeeds, that takes the place of `target`."""
-    draft = target.with_name(draft_name())
-    try:
-        yield draft
-        move_over(draft, target)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    with closing(Draft(target)) as draft:
+        yield draft.begin()
+        draft.publish()
 
 
 def move_over(source: Path, target: Path) -> None:
@@ -170,13 +166,17 @@ class Draft:
         self._path = target.with_name(draft_name())
         self._note = self.notes and self.notes / f"{self._path.name}.note"
 
-    def write(self, content: bytes, mode: int = 0o600) -> Path:
-        """Write the content, and return the temporary file so that its owner and attributes can be set."""
+    def begin(self) -> Path:
+        """Note where the temporary file will be, and return its path."""
         if self._note:
             # A full or read-only home folder must not stop a write elsewhere.
             with suppress(OSError), open(self._note, "xb", opener=private_opener) as note:
                 note.write(os.fsencode(self._path.parent.absolute()))
-        with open(self._path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        return self._path
+
+    def write(self, content: bytes, mode: int = 0o600) -> Path:
+        """Write the content, and return the temporary file so that its owner and attributes can be set."""
+        with open(self.begin(), "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
