@@ -18,6 +18,7 @@ from jace.agent_core.events import MAIN, Event, SessionStarted, ToolFinished, Tu
 from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.checks import CALLER, CheckBoard, CheckRan, CheckRow, ChecksReported, ChecksWentStale
 from jace.agent_core.features.checks.settings import CheckSettings
+from jace.agent_core.features.undo.feature import Undo
 from jace.agent_core.policy.action import Action
 from jace.agent_core.task_set import TaskSet
 from jace.agent_core.tools.base import RunContext
@@ -220,6 +221,7 @@ class Checks(Feature):
         context = self._runner.context()
         record = self.watcher(context).record
         now = await record.states.take()
+        await self._runner.feature(Undo).settled(context)  # A revert tells of its files only once it has written them.
         if put_back is not self._put_back:  # The state may then be a mix of two moments.
             return
         for row in self.rows:
