@@ -30,6 +30,10 @@ class IgnoredFiles:
         self._copied: dict[str, list[int | str]] | None = None
         """By path, the stamp and id of each file as it was last copied."""
         self._secrets: dict[str, bytes] = {}
+        self._found: set[str] = set()
+        """The versions that were there before a program ran. They outlast those that a program may make again."""
+        self._left: set[str] = set()
+        """The versions that the last program left."""
 
     @property
     def _room(self) -> int:
@@ -46,7 +50,8 @@ class IgnoredFiles:
                 room -= size
             else:
                 self.too_large.add(path)
-        return self._saved(listing)
+        self._found |= _versions(self._saved(listing)) - self._left
+        return listing
 
     def after(self, paths: Collection[str], old: Listing) -> Listing:
         """The same paths as they now are. Of one that has grown too large, only the files that it had before."""
@@ -60,7 +65,9 @@ class IgnoredFiles:
                         with contextlib.suppress(OSError):
                             found[name] = each._replace(blob=blob_id(content_of(self._store.root / name, each.mode)))
             listing |= found
-        return self._saved(listing)
+        if listing:
+            self._left = _versions(self._saved(listing))
+        return listing
 
     def hold(self, turn: str, paths: Collection[str], old: Listing, new: Listing) -> None:
         """Keep with a turn the versions of these changed files that nothing else would: secrets, and removed files."""
@@ -93,7 +100,7 @@ class IgnoredFiles:
             self._copied = store.read_note(IGNORED_FOLDER) if self._copied is None else self._copied
             present = set(os.listdir(store.folder / IGNORED_FOLDER))  # noqa: PTH208 - `Path` is slow
         earlier, copied, wrote = self._copied or {}, dict[str, list[int | str]](), False
-        for path, entry in listing.items():
+        for path, entry in list(listing.items()):
             if entry.is_folder or entry.skipped:
                 continue
             stamp, blob = earlier.get(path, (0, ""))
@@ -108,7 +115,10 @@ class IgnoredFiles:
                         store.keep_ignored(data)
                         wrote = True
                 except (JaceError, OSError) as error:
-                    listing[path] = entry._replace(skipped=self._snapshotter.failed(error))
+                    if os.path.lexists(store.root / path):
+                        listing[path] = entry._replace(skipped=self._snapshotter.failed(error))
+                    else:
+                        del listing[path]
                     continue
             listing[path] = entry._replace(blob=str(blob))
             if is_settled(entry, began):
@@ -118,8 +128,12 @@ class IgnoredFiles:
                 self._copied = copied
                 store.write_note(IGNORED_FOLDER, copied)
             if wrote:
-                store.trim_ignored({entry.blob for entry in listing.values()}, 2 * self._room)
+                store.trim_ignored(_versions(listing), 2 * self._room, self._found)
         return listing
+
+
+def _versions(listing: Listing) -> set[str]:
+    return {entry.blob for entry in listing.values()}
 
 
 def _size(listing: Listing) -> int:

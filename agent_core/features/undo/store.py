@@ -124,10 +124,10 @@ class Store:
             make_private_folder(folder)
         _write(folder / blob_id(data), data)
 
-    def trim_ignored(self, wanted: Collection[str], room: int) -> None:
-        """Of those that are not `wanted`, keep the newest that fit."""
+    def trim_ignored(self, wanted: Collection[str], room: int, first: Collection[str]) -> None:
+        """Of those that are not `wanted`, keep what fits: the `first`, and then the newest."""
         others = {path: path.stat() for path in (self.folder / IGNORED_FOLDER).iterdir() if path.name not in wanted}
-        for path in sorted(others, key=lambda path: -others[path].st_mtime_ns):
+        for path in sorted(others, key=lambda path: (path.name not in first, -others[path].st_mtime_ns)):
             if (room := room - others[path].st_size) < 0:
                 path.unlink()
 

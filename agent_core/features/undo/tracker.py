@@ -327,9 +327,9 @@ class Tracker:
         """Save what snapshots leave out before a program runs, or else say once that undo cannot bring it back."""
         told, at_risk = set(self._ignored.too_large), set(watch.at_risk)
         whole = set(map(Path.as_posix, self.snapshotter.added))  # The user knows which of these have no snapshots.
-        paths = [path for path in self._left_out(self._skipped) if path not in whole and not within(path, at_risk)]
+        paths = {path for path in self._left_out(self._skipped) if not within(path, at_risk)} - {*whole, *watch.unnamed}
         self._known |= (saved := self._ignored.before(paths))
-        watch.unnamed = [path for path in paths if path in saved]
+        watch.unnamed += sorted(paths & saved.keys())
         if names := sorted(self._ignored.too_large - told):
             text = tr(
                 "Too large to save: {names}. If a script removes or changes that, undo cannot bring it back.",
@@ -378,17 +378,20 @@ class Tracker:
             new |= self._save_unlisted(new, commands)
             looked_at.update(self._edited, *([*watch.paths, *watch.at_risk, *watch.unsaved] for watch in commands))
             named = looked_at - set(map(Path.as_posix, self.snapshotter.added))
-            # What a job goes on writing is not copied again at every snapshot.
-            unnamed = {path for watch in commands if not watch.background for path in watch.unnamed}
+            unnamed = {path for watch in commands for path in watch.unnamed}
             if "" not in new:
+                for path in unnamed:  # A job may have removed it since the snapshot saw it.
+                    new.pop(path, None)
                 new |= self._ignored.after(unnamed, old)
             being_edited = {path for watch in self._watches.values() if watch.edit for path in watch.paths}
             paths = [path for path in differences(old, new, looked_at | unnamed) if not within(path, being_edited)]
-            held = {path for watch in commands for path in watch.unnamed}
-            self._ignored.hold(self.turn_name, [path for path in paths if within(path, held)], old, new)
+            self._ignored.hold(self.turn_name, [path for path in paths if within(path, unnamed)], old, new)
             ignored = {path for path in unnamed if path in self._skipped and self._skipped[path].skipped == IGNORED}
             written = {path for path in paths if path in new and within(path, ignored) and not within(path, named)}
             self._record(paths, old, new, commands, written)
+            for watch in commands:
+                if watch.background and not watch.plain:  # It may also change what has appeared since it began.
+                    self._save_unnamed(watch)
 
     def _edited_state(self, watch: WatchedCall) -> Listing:
         above = self.snapshotter.existing({parent for path in watch.paths for parent in parents(path)})

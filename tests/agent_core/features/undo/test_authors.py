@@ -22,6 +22,7 @@ from support.changes import TEN, edit, git, on_disk, repository, says, shell, tu
 from support.model_server import Say, call
 from support.runs import results
 from support.terminal import installed
+from support.tool_calls import lay_out
 
 
 class Pause:
@@ -183,6 +184,30 @@ async def test_a_background_jobs_change_belongs_to_its_turn_and_is_in_doubt(agen
     assert set(on_disk(project)) == {"late"}
     await says(agent, "/undo --all")
     assert on_disk(project) == {}
+
+
+@pytest.mark.parametrize("ends", [True, False], ids=["it has ended", "it goes on"])
+async def test_ignored_files_that_a_background_job_changes_come_back(
+    agent, server, project, home, tmp_path, pause, ends
+):
+    done = Pause(tmp_path, "done")
+    job = f"{pause.command}; rm -r data .env; echo new | tee a.db later.db >> dev.log; {done.command}"
+    repository(project, home, {".gitignore": "*.db\n*.log\n.env\ndata/\n", "job.sh": job})
+    ignored = {"a.db": "rows", "data/deep/b": "b", ".env": "KEY=hunter2hunter2", "dev.log": "one\n"}
+    lay_out(project, ignored)
+    await turn(agent, server, shell("sh job.sh", background=True))
+    lay_out(project, later := {"later.db": "mine"})
+    await turn(agent, server, write("a", "a"))
+    await pause.release()
+    await done.reached()
+    if ends:
+        with agent.events() as events:
+            await done.release()
+            await anext(event async for event in events if isinstance(event, JobEnded))
+    await turn(agent, server, shell("sh -c true"))
+    await says(agent, "/undo")
+    await says(agent, "/undo --all")
+    assert {path: (project / path).read_text() for path in ignored | later} == ignored | later
 
 
 async def test_one_agent_among_parallel_ones_is_reverted(agent, server, project, tmp_path):

@@ -85,6 +85,20 @@ async def test_all_ignored_files_that_a_script_removes_or_overwrites_come_back(s
     assert files_of(project) == before
 
 
+async def test_a_build_that_fills_the_store_pushes_out_no_ignored_file_that_was_just_overwritten(
+    start, server, project, home
+):
+    build = "head -c 9000 /dev/urandom > out.db"
+    repository(project, home, {".gitignore": "*.db\n", "build.sh": build, "reset.sh": f"{build}; : > mine.db"})
+    lay_out(project, {"mine.db": "rows" * 1000, "out.db": ""})
+    agent = await start({"snapshots.max_bytes": 140_000})
+    builds = [shell(f"sh build.sh {number}") for number in range(4)]
+    await turn(agent, server, *builds)
+    await turn(agent, server, shell("sh reset.sh"), *builds)
+    await says(agent, "/undo --all --skip-conflicts")
+    assert (project / "mine.db").read_text() == "rows" * 1000
+
+
 async def test_what_a_build_writes_is_in_no_diff_and_no_secret_is_copied_for_it(agent, server, project, home):
     repository(project, home, {".gitignore": "dist/\n.env\n", "build.sh": "echo new | tee dist/app.js dist/b.js > a"})
     lay_out(project, {".env": "KEY=hunter2hunter2", "dist/app.js": "old"})
