@@ -148,8 +148,12 @@ class Sandbox:
         sockets = [path for path in _listening_sockets() if not _replaced(path) and not _inside(path, writable)]
         config = self._config
         hidden = [config.home, config.folder("state"), config.file, *self.hidden, *config.sandbox_hides]
+        # A hidden file reads as empty, since pip and git look into some at every start. One that is asked for by
+        # name refuses to open, so that nobody believes it empty.
+        named = _existing(path for path in self.hidden if os.path.relpath(path, self._home) in " ".join(argv))
         for path in _existing([*hidden, *sockets]):
-            mounts[path] = ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
+            bind = "--ro-bind" if path in named else "--dev-bind"
+            mounts[path] = ("--tmpfs",) if path.is_dir() else (bind, os.devnull)
         mounts |= {path: ("--ro-bind", str(path)) for path in _existing(config.sandbox_shows)}
         mounts |= {path: ("--bind-try", str(path)) for path in writable if path not in self._shared.read_only}
         # Outer folders first, so that the rule for an inner one wins.

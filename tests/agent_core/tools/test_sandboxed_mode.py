@@ -173,6 +173,16 @@ async def test_a_command_that_misses_a_hidden_key_offers_to_run_outside(make_age
     assert (questions, results[-1].status) == ([], "error")
 
 
+async def test_a_hidden_file_that_a_command_names_does_not_pass_for_an_empty_one(make_agent, server, project, home):
+    (home / ".netrc").write_text("machine example.com\n")
+    agent = await make_agent(MODE, answers="ask")
+    line = f"{script(project, 'wc -l ~/$1')} .netrc"
+    questions, results = await turn(agent, server, run(line), answers=[YES])
+    assert [each.leaves_sandbox for each in questions] == [True] and "\n1 " in results[-1].text
+    questions, results = await turn(agent, server, run(script(project, "wc -l ~/.netrc")))
+    assert (questions, results[-1].text[:2]) == ([], "0 ")
+
+
 async def test_a_cache_takes_writes_that_never_reach_the_real_one(make_agent, server, project, home):
     (home / ".cache").mkdir()
     agent = await make_agent(MODE)
