@@ -10,7 +10,7 @@ from typing import Protocol, Self
 
 from msgspec.structs import replace
 
-from jace.agent_core.events import MAIN, AssistantMessage, Event
+from jace.agent_core.events import MAIN, AssistantMessage, Event, UserMessage
 
 
 class Journal(Protocol):
@@ -56,7 +56,7 @@ class Subscription:
         return events
 
     async def linger(self, seconds: float) -> None:
-        """Wait a frame for events to gather. The end of an answer, which the user waits for, ends the wait."""
+        """Wait a frame for events to gather. The user's message ends the wait, and so does the end of its answer."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._urgent.wait()
@@ -103,7 +103,8 @@ class Subscription:
             self._rewind(self._seen)
         elif not self._behind:
             self._queue.append(event)
-        if isinstance(event, AssistantMessage) and event.agent_id == MAIN and not event.reply.tool_calls:
+        is_answer = isinstance(event, AssistantMessage) and not event.reply.tool_calls
+        if event.agent_id == MAIN and (is_answer or isinstance(event, UserMessage)):
             self._urgent.set()
         self._wake.set()
 
