@@ -21,6 +21,7 @@ MARKS: dict[str, tuple[int | str, ...]] = {
     "tr": (0,),
     "marked": (0,),
     "Message": (0,),
+    "noted": (0,),
     "Command": (1, "summary", "topic"),
     "with_subcommands": (1, 3, "topic"),
     "Binding": (2, "description"),
@@ -55,7 +56,7 @@ def marked_texts(trees: dict[Path, ast.Module]) -> set[Id]:
         given |= {keyword.arg: keyword.value for keyword in call.keywords}
         if name_of(call.func) == "plural" and isinstance(given[0], ast.Constant):
             found.add((ast.literal_eval(given[0]), ast.literal_eval(given[1])))
-        if name_of(call.func) == "tr_as":
+        if name_of(call.func) == "tr_as" and isinstance(given[1], ast.Constant):
             found.add("|".join(map(ast.literal_eval, call.args)))
         found.update(text for at in marks.get(name_of(call.func), ()) if at in given for text in literals(given[at]))
     found |= page_texts() | skill_descriptions()

@@ -16,6 +16,7 @@ from jace.agent_core.events import (
     TurnEnded,
     TurnStarted,
 )
+from jace.agent_core.events.display import mode_name
 from jace.agent_core.events.features import ServersChanged, ServerState
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.talk import TALK
@@ -124,7 +125,7 @@ class StatusBar(Widget):
         model = Content.styled(one_line(status.model) or tr("no model"), "$foreground" if status.model else "$warning")
         context = context_use(self._measured) if self._measured and status.model else Content()
         mode = self._turn_mode or status.mode
-        mode_shown = Content.styled("" if mode == _USUAL_MODE else one_line(mode), "$primary")
+        mode_shown = Content.styled("" if mode == _USUAL_MODE else one_line(mode_name(mode)), "$primary")
         rest = _DOT.join(
             [
                 Content(),

@@ -9,7 +9,7 @@ from typing import cast
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, first_word, on_or_off, said, unquoted
 from jace.agent_core.errors import JaceError, SettingsError
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Report, mode_name
 from jace.agent_core.events.questions import Scope
 from jace.agent_core.policy.rules import Kind, Rule, source_named
 from jace.agent_core.policy.sandboxed_mode import is_chosen, keep_choice
@@ -39,6 +39,11 @@ MODES: dict[PermissionMode, str] = {
 _REACH = {"session": marked("this session"), "project": marked("this project"), "user": marked("all your projects")}
 
 
+def _with_name(mode: str) -> str:
+    """A mode as commands and settings spell it, and its name in the reader's language if that differs."""
+    return " ".join(dict.fromkeys([mode, mode_name(mode)]))
+
+
 async def hitl(agent: Agent, switch: str) -> Outcome:
     if (on := on_or_off("hitl", switch)) is not None:
         agent.set_permissions("ask" if on else "auto")
@@ -47,14 +52,21 @@ async def hitl(agent: Agent, switch: str) -> Outcome:
 
 async def permissions(agent: Agent, arguments: str) -> Outcome:
     if not arguments:
-        rows = tuple(("●" if mode == agent.policy.mode else "", mode, tr(text)) for mode, text in MODES.items())
+        rows = tuple(
+            ("●" if mode == agent.policy.mode else "", _with_name(mode), tr(text)) for mode, text in MODES.items()
+        )
         text = tr("/permissions MODE switches; add `save` to make it your default. /rules lists the rules.")
         return Outcome(Report(title=tr("Permission modes"), rows=rows, text=text))
     words = arguments.lower().split()
     saving = words[-1].lstrip("-") == "save"
     mode = re.sub(r"^read\W?only$", "read-only", " ".join(words[:-1] if saving else words)) or agent.policy.mode
+    mode = next((each for each in MODES if mode_name(each) == mode), mode)
     if mode not in MODES:
-        raise JaceError("There is no mode {mode!r}. Choose one of {names}.", mode=mode, names=", ".join(MODES))
+        raise JaceError(
+            "There is no mode {mode!r}. Choose one of {names}.",
+            mode=mode,
+            names=Message.both(", ".join(MODES), ", ".join(map(_with_name, MODES))),
+        )
     if mode == "sandboxed" and (problem := await asyncio.to_thread(sandbox_problem, agent.config)):
         raise JaceError(problem)
     lines = [tr(MODES[mode])]
@@ -163,7 +175,7 @@ async def policy(agent: Agent, _: str) -> Outcome:
     config, mode = agent.config, agent.policy.mode
     confined = config.settings.commands.sandbox or mode == "sandboxed"
     topics = {
-        tr("Mode"): [tr("{mode}. {meaning}", mode=mode, meaning=tr(MODES[mode]))],
+        tr("Mode"): [tr("{mode}. {meaning}", mode=_with_name(mode), meaning=tr(MODES[mode]))],
         tr("Folders"): [str(folder) for folder in agent.policy.folders],
         tr("Refused"): [tr(SUMMARY)],
         tr("Always asks"): [

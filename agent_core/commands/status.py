@@ -7,7 +7,7 @@ from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome
 from jace.agent_core.commands.dispatch import hooks
 from jace.agent_core.context.size import measure
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Report, mode_name
 from jace.agent_core.llm.addresses import host_of
 from jace.agent_core.text import tokens
 from jace.agent_core.text.language import tr
@@ -21,7 +21,7 @@ async def status(agent: Agent, _: str) -> Outcome:
         (tr("Title"), log.title),
         (tr("State"), tr("working") if agent.busy else tr("idle")),
         (tr("Model"), f"{endpoint.name} ({host_of(endpoint.base_url)})" if endpoint else agent.model_problem),
-        (tr("Mode"), agent.runner.mode if agent.runner.mode != "react" else ""),
+        (tr("Mode"), mode_name(agent.runner.mode) if agent.runner.mode != "react" else ""),
         (tr("Permissions"), agent.status.permissions_shown),
         (tr("Sandbox"), tr("on") if agent.workspace.sandbox else ""),
         (tr("Context"), " / ".join(map(tokens, [size.used, size.window] if size.window else [size.used]))),

@@ -14,7 +14,7 @@ from jace.agent_core.events import Reminder, ToolFinished
 from jace.agent_core.events.display import Display
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
@@ -81,7 +81,7 @@ class SubmitVerdict(Tool[A], Hook):
 
     async def run(self, arguments: A, context: RunContext) -> ToolResult:
         self.verdict = arguments
-        return ToolResult("Your verdict is recorded.", ends_run=True)
+        return ToolResult(noted("Your verdict is recorded."), ends_run=True)
 
     async def at_stop(self, run: Run) -> bool:
         if self._reminded:

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import msgspec
 
 from jace.agent_core.events.data import Data
-from jace.agent_core.events.display import Display, Effect, Report
+from jace.agent_core.events.display import Display, Effect, Report, mode_name
 from jace.agent_core.events.messages import Image, Reply, ToolSchema, Usage
 from jace.agent_core.events.questions import Answer, Question
 from jace.agent_core.text import language, local_money, tokens
@@ -96,7 +96,7 @@ class StatusChanged(Live, frozen=True, kw_only=True):
     @property
     def permissions_shown(self) -> str:
         """The permission mode, with what overrides its questions."""
-        return f"{self.permissions} --yes" if self.approves_all else self.permissions
+        return mode_name(self.permissions) + (" --yes" if self.approves_all else "")
 
 
 class Notice(Event, frozen=True, kw_only=True):
@@ -364,6 +364,8 @@ class ToolFinished(Event, frozen=True, kw_only=True):
     """By real path, the digests of the files whose content the model now knows."""
     local_text: str = ""
     """`text` in the user's language, where that differs."""
+    local_notes: tuple[tuple[str, str], ...] = ()
+    """Jace's own English words amid the text or the display's body, each with its translation; the longest first."""
 
 
 # Questions

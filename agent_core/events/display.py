@@ -1,19 +1,31 @@
 """What tools and commands give a screen to show. All of it is plain text from outside, never markup."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.events.data import Data
-from jace.agent_core.text.language import Message, local, tr
+from jace.agent_core.text.language import Message, language, local, marked, tr, tr_as
 from jace.agent_core.text.regex import regex
 
 Effect = Literal["read", "write", "shell", "commit", "network"]
 Risk = Literal["safe", "medium", "high"]
 FILE_HEADING = regex(r"^[A-Z][a-z]+ (.+)  \+\d+ −\d+.*$", re.MULTILINE)
 """The line above each file's part of a diff, with the file's name as its group."""
+_MODES = (
+    marked("mode|ask"),
+    marked("mode|edits"),
+    marked("mode|sandboxed"),
+    marked("mode|auto"),
+    marked("mode|read-only"),
+    marked("mode|react"),
+    marked("mode|plan"),
+    marked("mode|team"),
+    marked("mode|attempts"),
+)
 
 
 class Display(Data, frozen=True, kw_only=True):
@@ -66,6 +78,37 @@ class Display(Data, frozen=True, kw_only=True):
         bodies = FILE_HEADING.split(self.body)[2::2] if self.files else []
         bodies += [""] * (len(self.files) - len(bodies))
         return [replace(file, body=body.strip("\n")) for file, body in zip(self.files, bodies, strict=False)] or [self]
+
+
+def mode_name(mode: str) -> str:
+    """A permission mode, or a mode of work, as a person reads it."""
+    return tr_as("mode", mode)
+
+
+def with_local_notes(text: str, notes: Iterable[tuple[str, str]]) -> str:
+    """A call's text or body as a person reads it, given the `local_notes` of its `ToolFinished`."""
+    for english, translated in notes:
+        text = text.replace(english, translated)
+    return text
+
+
+def local_diff_line(line: str) -> str:
+    """A line of a diff as a person reads it. A file's heading and a remark after a backslash are Jace's words."""
+    if language() == "en":
+        return line
+    from jace.agent_core.text.stored_english import retranslated
+
+    if line.startswith("\\ "):
+        return f"\\ {tr(line[2:])}"
+    if heading := FILE_HEADING.match(line):
+        verb, counts = line[: heading.start(1)].rstrip(), line[heading.end(1) :]
+        counts, *badges = counts.split(" · ")
+        return " · ".join([f"{tr(verb)} {heading[1]}{counts}", *map(retranslated, badges)])
+    return line
+
+
+def local_diff(body: str) -> str:
+    return "\n".join(map(local_diff_line, body.split("\n")))
 
 
 class Report(Data, frozen=True, kw_only=True):

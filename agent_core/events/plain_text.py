@@ -6,7 +6,7 @@ from unicodedata import east_asian_width
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.context import Compacted, ForkStarted
-from jace.agent_core.events.display import Report
+from jace.agent_core.events.display import Report, with_local_notes
 from jace.agent_core.events.plan_text import PlanNarrator, TaskUpdate, heading, plan_text
 from jace.agent_core.events.progress import LEVELS, STATUSES, call_title
 from jace.agent_core.events.questions import Approval, PlanReview
@@ -48,7 +48,8 @@ def progress_line(event: ev.Event) -> str:
             edit_failed = event.status == "error" and event.display.kind == "diff"
             if event.status == "ok" or (event.display.note and not edit_failed):
                 return f"[{status}] {call_title(event.display)}  {one_line(event.display.note)}".rstrip()
-            return f"[{status}] {call_title(event.display)}: {one_line(event.local_text or event.text, 300)}"
+            why = with_local_notes(event.local_text or event.text, event.local_notes)
+            return f"[{status}] {call_title(event.display)}: {one_line(why, 300)}"
         case ev.UserMessage():
             return "\n".join(tr("Attached {source}", source=one_line(item.source)) for item in event.attachments)
         case IndexProgress(begins=True):

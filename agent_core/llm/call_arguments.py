@@ -4,6 +4,7 @@ import json
 from typing import Any, NoReturn
 
 from jace.agent_core.events.data import parse_json
+from jace.agent_core.text.language import noted
 
 
 class BadArguments(ValueError):
@@ -20,7 +21,7 @@ def parse_arguments(raw: str) -> dict[str, Any]:
         cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc)
         raise BadArguments(str(error), cut) from None
     if not isinstance(value, dict):
-        raise BadArguments("they must be one JSON object")
+        raise BadArguments(noted("they must be one JSON object"))
     return value
 
 
@@ -57,7 +58,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values = dict(pairs)
     for name, value in pairs if len(values) < len(pairs) else ():
         if values[name] != value:
-            raise ValueError(f"{name[:100]} is given twice, with different values")
+            raise ValueError(noted("{name} is given twice, with different values", name=name[:100]))
     return values
 
 

@@ -10,9 +10,9 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.questions import Answer
 from jace.agent_core.storage.tally import Tally
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, marked
 
-OUTCOME_UNKNOWN = (
+OUTCOME_UNKNOWN = marked(
     "Interrupted: Jace stopped before this call's result was recorded, so its outcome is unknown. "
     "Check its effects before you run it again."
 )
@@ -97,5 +97,6 @@ def _interrupted(agent_id: str, call_id: str, tool: str) -> ev.ToolFinished:
         effect="read",
         status="interrupted",
         text=OUTCOME_UNKNOWN,
+        local_text=Message(OUTCOME_UNKNOWN).translation,
         display=Display(verb=tool),
     )

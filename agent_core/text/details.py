@@ -1,4 +1,4 @@
-"""The words of the operating system and of Python's parsers that Jace quotes in errors, listed for the catalogue."""
+"""The words of the operating system and of parsers that Jace quotes in errors, listed for the catalogue."""
 
 import errno
 
@@ -75,6 +75,43 @@ OF_PARSERS = (
     marked("bad character range {characters}"),
     marked("bad escape {escape}"),
     marked("bad escape (end of pattern)"),
+    # ripgrep: PCRE2, then its own engine
+    marked("missing closing parenthesis"),
+    marked("unmatched closing parenthesis"),
+    marked("missing terminating ] for character class"),
+    marked("range out of order in character class"),
+    marked("invalid range in character class"),
+    marked("quantifier does not follow a repeatable item"),
+    marked("numbers out of order in {braces} quantifier"),
+    marked("number too big in {braces} quantifier"),
+    marked("unknown property after \\P or \\p"),
+    marked("unrecognized character follows \\"),
+    marked("unrecognized character after (? or (?-"),
+    marked("syntax error in subpattern name (missing terminator?)"),
+    marked("reference to non-existent subpattern"),
+    marked("length of lookbehind assertion is not limited"),
+    marked("lookbehind assertion is not fixed length"),
+    marked("unknown POSIX class name"),
+    marked("regular expression is too large"),
+    marked("unclosed group"),
+    marked("unopened group"),
+    marked("unclosed character class"),
+    marked("unclosed counted repetition"),
+    marked("repetition operator missing expression"),
+    marked("repetition quantifier expects a valid decimal"),
+    marked("unrecognized escape sequence"),
+    marked("unrecognized flag"),
+    marked("backreferences are not supported"),
+    marked("look-around, including look-ahead and look-behind, is not supported"),
+    marked("invalid character class range, the start must be <= the end"),
+    marked("invalid repetition count range, the start must be <= the end"),
+    # msgspec
+    marked("Object missing required field `{name}`"),
+    marked("Object contains unknown field `{name}`"),
+    marked("Expected `{wanted}`, got `{given}`"),
+    marked("Expected `{wanted}` of length {bound}"),
+    marked("Expected `{wanted}` {bound}"),
+    marked("Invalid enum value {given}"),
     # shlex
     marked("No closing quotation"),
     marked("No escaped character"),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Language = Literal["en", "zh"]
 _of_process: Language = "en"
 _of_request: ContextVar[Language | None] = ContextVar("language", default=None)
+_notes: ContextVar[dict[str, str] | None] = ContextVar("notes", default=None)
 
 
 def language() -> Language:
@@ -156,6 +157,24 @@ class Message:
 
     def __hash__(self) -> int:
         return hash(self._english)
+
+
+def noted(text: str | Message, /, **values: object) -> str:
+    """Jace's own words amid a tool's result, in English. The call's event carries their translation to the screen."""
+    note = text if isinstance(text, Message) else Message(text, **values)
+    if note.translation and (notes := _notes.get()) is not None:
+        notes[str(note)] = note.local
+    return str(note)
+
+
+@contextmanager
+def noting(notes: dict[str, str]) -> Iterator[None]:
+    """Gather what the code within has `noted`, each with its translation."""
+    token = _notes.set(notes)
+    try:
+        yield
+    finally:
+        _notes.reset(token)
 
 
 def local(value: object) -> str:

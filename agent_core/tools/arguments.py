@@ -5,6 +5,8 @@ from typing import Annotated, Any, Self, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from jace.agent_core.text.language import Message, noted
+
 T = TypeVar("T")
 _UNLISTED = "x-unlisted"
 Unlisted = Annotated[T | None, Meta(extra_json_schema={_UNLISTED: True})]
@@ -21,6 +23,7 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
             return msgspec.convert(cls.tidy(values) if isinstance(values, dict) else values, cls, strict=False)
         except msgspec.ValidationError as error:
             problem, _, place = str(error).partition(" - at `$.")
+            problem = noted(Message.detail(problem))
             raise ValueError(f"{place.rstrip('`')}: {problem}" if place else problem) from None
 
     @classmethod

@@ -15,8 +15,8 @@ from jace.agent_core.llm.schemas import Schema, target_of
 from jace.agent_core.llm.tool_aliases import NONE, REMARKS, USUAL, Aliases, Values, aliases_of, plain, put
 from jace.agent_core.policy.action import Action
 from jace.agent_core.policy.rules import SHELL
-from jace.agent_core.text import one_line, some
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text import one_line, some, some_message
+from jace.agent_core.text.language import Message, language, marked, noted
 from jace.agent_core.tools.base import Tool
 from jace.agent_core.tools.patches import from_patch_call, from_patch_command, is_patch_tool
 from jace.agent_core.tools.registry import USE_TOOL, Registry
@@ -119,8 +119,9 @@ def _validated(call_id: str, tool: Tool[Any], called: str, values: Values, root:
     except ValueError as error:
         raise _bad(tool, str(error)) from None
     # To a tool that Jace does not know, a `description` may have been meant as content.
-    unused = "" if tool.built_in else some(fitted.remarks, 8)
-    note = f"\n[Not passed on, as {tool.name} has no such argument: {unused}.]" if unused else ""
+    note = ""
+    if not tool.built_in and (unused := some_message(fitted.remarks, 8)):
+        note = "\n" + noted("[Not passed on, as {tool} has no such argument: {names}.]", tool=tool.name, names=unused)
     return Call(call_id, tool, values, arguments, replace(tool.action(arguments), arguments=values), note)
 
 
@@ -131,9 +132,9 @@ def _respelled(value: Any, root: Path) -> Any:
 
 
 def _bad(tool: Tool[Any], problem: str | Message) -> ToolError:
-    names = ", ".join(tool.schema.parameters.get("properties") or ()) or "none"
+    names = Message.verbatim(", ".join(tool.schema.parameters.get("properties") or ())) or Message("none")
     if tool.on_demand:  # The model has not seen its schema, and need not ask for it now.
-        names = encode(tool.schema.parameters).decode()
+        names = Message.both(encode(tool.schema.parameters).decode(), "" if language() == "en" else names.local)
     return ToolError(
         "Bad arguments for {name}: {problem}. It takes: {names}.", name=tool.name, problem=problem, names=names
     )

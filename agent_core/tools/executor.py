@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby, takewhile
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError
@@ -21,7 +21,7 @@ from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.policy.rules import EDITS
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, local, marked, tr
+from jace.agent_core.text.language import Message, local, marked, noting, tr
 from jace.agent_core.tools import gate
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call, read_call
@@ -81,6 +81,8 @@ class Attempt(Struct):
     """Whether it succeeded as it was written, and neither the user nor a hook had anything to add."""
     failed_edit: bool = False
     """Whether it was to write files, and failed or was refused. Later commands of its reply count on it."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """What was `noted` for it, with the translations."""
 
     @property
     def reads(self) -> bool:
@@ -136,7 +138,8 @@ class Executor:
 
     def _read(self, attempt: Attempt, cut_short: bool) -> None:
         try:
-            attempt.call = read_call(attempt.written, self._registry, self._context.workspace.root, cut_short)
+            with noting(attempt.notes):
+                attempt.call = read_call(attempt.written, self._registry, self._context.workspace.root, cut_short)
             attempt.display = gate.outline(attempt.call)
         except Exception as error:
             meant = self._registry.find(name := attempt.written.name)
@@ -163,7 +166,8 @@ class Executor:
 
         context = replace(self._context, call_id=call.id, emit=emit)
         try:
-            decision = attempt.decision = await self._decide(call, context, together)
+            with noting(attempt.notes):
+                decision = attempt.decision = await self._decide(call, context, together)
         except Exception as error:
             self._fail(attempt, error)
             return False
@@ -245,6 +249,7 @@ class Executor:
             for hook in self._started:
                 hook.tool_started(attempt, context)
             async with AsyncExitStack() as stack:
+                stack.enter_context(noting(attempt.notes))
                 for hook in self._around:
                     await stack.enter_async_context(hook.around_tool(call, context))
                 result = await call.tool.run(call.arguments, context)
@@ -311,17 +316,20 @@ class Executor:
         text = f"{before}{result.text}{after}" or "(no output)"
         shown = f"{local(before)}{result.local_text or result.text}{after}" or tr("(no output)")
         attempt.result = result = replace(result, text=text, local_text="" if shown == text else shown)
+        display = result.display or attempt.display
+        notes = [note for note in attempt.notes.items() if note[0] in shown or note[0] in display.body]
         finished = ToolFinished(
             call_id=attempt.written.id,
             tool=call.tool.name if call else attempt.written.name,
             effect=call.action.effect if call else "read",
             status=status,
             text=result.text,
-            display=result.display or attempt.display,
+            display=display,
             images=result.images,
             seconds=0.0 if attempt.started is None else round(time.monotonic() - attempt.started, 3),
             seen={str(path): digest for path, digest in result.seen.items()},
             local_text=result.local_text,
+            local_notes=tuple(sorted(notes, key=lambda note: -len(note[0]))),
         )
         self._context.emit(finished)
         for hook in self._finished:

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from jace.agent_core.errors import JaceError, ToolError
 from jace.agent_core.events.display import Display, Effect
+from jace.agent_core.text.language import noted
 from jace.agent_core.tools.arguments import Values
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.registry import USE_TOOL, FindTools
@@ -80,7 +81,9 @@ class FunctionTool(Tool[Values]):
             result = result.decode(errors="replace")
         text = result if isinstance(result, str) else "" if result is None else _as_json(result)
         room = context.room(context.config.settings.tools.output_characters)
-        return ToolResult(text if len(text) <= room else f"{text[:room]}\n[{len(text) - room:,} more characters cut]")
+        if len(text) > room:
+            text = f"{text[:room]}\n" + noted("[{n:,} more characters cut]", n=len(text) - room)
+        return ToolResult(text)
 
 
 def tool(function: Callable[..., Any], *, name: str = "", effect: Effect = "write") -> Tool[Any]:

@@ -120,7 +120,7 @@ class FindTools(Tool[FindToolsArguments]):
         words = arguments.query.lower().replace(",", " ").split()
         named = [tool for tool in self._tools if tool.name.lower() in words]
         if len(named) == len(set(words)) > 0:
-            return ToolResult(_schemas(named))
+            return ToolResult(_schemas(named), local_text=_found(named))
         hidden = [tool for tool in self._tools if tool.on_demand and tool not in named]
         scored = sorted(zip(_scores(arguments.query, hidden), hidden, strict=True), key=lambda each: -each[0])
         best = [*named, *(tool for score, tool in scored[:_SCHEMAS] if score)]
@@ -130,7 +130,16 @@ class FindTools(Tool[FindToolsArguments]):
         if others[_SUMMARIES:]:
             lines.append(f"[{len(others) - _SUMMARIES} more. Ask in other words to see them.]")
         head = _schemas(best) or "No tool has those words."
-        return ToolResult("\n".join([head, "Other tools:", *lines]) if lines else head)
+        text = "\n".join([head, "Other tools:", *lines]) if lines else head
+        return ToolResult(text, local_text=_found(best))
+
+
+def _found(tools: Sequence[Tool[Any]]) -> str:
+    """What a person who does not read English is shown in place of the schemas, which are written for the model."""
+    names = "\n".join(tool.signature for tool in tools)
+    return Message(
+        "The model was told how to call:\n{names}" if tools else "No tool has those words.", names=names
+    ).translation
 
 
 def _schemas(tools: Iterable[Tool[Any]]) -> str:

@@ -9,6 +9,7 @@ from io import StringIO
 from msgspec import Struct
 
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import noted
 
 Change = tuple[int, int, int, int]
 """A change, in which `old[a:b]` becomes `new[c:d]`."""
@@ -100,7 +101,7 @@ def unified(before: str, after: str, characters: int = 200_000) -> Diff:
     for line in _hunks(old, new, found, skipped):
         shown = line.removesuffix("\n").removesuffix("\r")
         if len(shown) > _WIDTH:
-            shown = f"{shown[:_WIDTH]}… [{len(shown) - _WIDTH:,} more characters]"
+            shown = f"{shown[:_WIDTH]}… " + noted("[{n:,} more characters]", n=len(shown) - _WIDTH)
         characters -= len(shown) + 1
         if characters < 0:
             body.append("\\ The rest of this diff is too long to show")

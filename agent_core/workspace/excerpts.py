@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from jace.agent_core.errors import ToolError
-from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import Message, noted
 from jace.agent_core.workspace import files
 from jace.agent_core.workspace.blocks import Block, Blocks, declared
 from jace.agent_core.workspace.encoding import decode
@@ -176,14 +176,22 @@ class Excerpts:
                 elif excerpt and previous >= excerpt.first:
                     yield from [] if excerpt.is_type else [(False, "…")]
                 elif (name := _holder(file, number)) != named and (named := name):
-                    yield False, f"[in {name}]"
+                    yield False, noted("[in {name}]", name=name)
             line = file.lines[number]
             line = line if len(line) <= WIDTH else self._cut(self._mask(line))
             follows = previous and number == previous + 1 and number not in matches
             yield number in matches, with_numbers(["", line], previous)[1] if follows else numbered(number, line)
             ends = not excerpt or not 0 < following <= excerpt.last
             if excerpt and ends and any(at not in file.lines for at in range(excerpt.first, excerpt.last + 1)):
-                yield False, f"[Part of {excerpt.name}, which is lines {excerpt.first}-{excerpt.last}.]"
+                yield (
+                    False,
+                    noted(
+                        "[Part of {name}, which is lines {first}-{last}.]",
+                        name=excerpt.name,
+                        first=excerpt.first,
+                        last=excerpt.last,
+                    ),
+                )
 
     def _cut(self, line: str) -> str:
         """The start of a long line, or else the part where it has the pattern's longest word."""
@@ -197,14 +205,19 @@ class Excerpts:
         rest = {path: left for path, total in found.counts.items() if (left := total - shown.get(path, 0))}
         if not rest and not found.more and room >= 0:
             return []
-        total = ("Over " if found.more else "") + count(sum(rest.values()), "more match", "more matches")
-        advice = "Narrow the search, or raise max_results."
+        if found.more:
+            total = Message.plural("Over {n} more match", "Over {n} more matches", sum(rest.values()))
+        else:
+            total = Message.plural("{n} more match", "{n} more matches", sum(rest.values()))
+        advice = Message("Narrow the search, or raise max_results.")
         if len(found.counts) == 1 or not rest:
-            return [f"[{total if rest else 'Stopped here'}. {advice}]"]
+            return [noted("[{total}. {advice}]", total=total if rest else Message("Stopped here"), advice=advice)]
         room = max(room, 0) + self._query.characters // 10
         first = sorted(rest, key=lambda path: (role_of(path), -rest[path]))[: min(_COUNTED_FILES, room // 50)]
-        others = [f"and {count(len(rest) - len(first), 'more file')}"] if len(rest) > len(first) else []
-        return [f"[{total}, counted below. {advice}]", *by_folder(f"{path}:{rest[path]}" for path in first), *others]
+        more = len(rest) - len(first)
+        others = [noted(Message.plural("and {n} more file", "and {n} more files", more))] if more else []
+        head = noted("[{total}, counted below. {advice}]", total=total, advice=advice)
+        return [head, *by_folder(f"{path}:{rest[path]}" for path in first), *others]
 
 
 def _parse(file: _File, root: Path) -> None:

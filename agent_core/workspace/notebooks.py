@@ -15,15 +15,17 @@ from typing import Any
 from msgspec import Struct
 
 from jace.agent_core.errors import JaceError, ToolError
-from jace.agent_core.text import count, one_line, printable
+from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.decoding import legible
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace import files
 
 Json = dict[str, Any]
 
-LEGEND = "[Edit these cells as text: a line `# %% [code]` or `# %% [markdown]` starts one. #out: lines are outputs.]"
+LEGEND = marked(
+    "[Edit these cells as text: a line `# %% [code]` or `# %% [markdown]` starts one. #out: lines are outputs.]"
+)
 
 _OUTPUT = "#out: "
 _HEADER = regex(r"# %%(?: \[(code|markdown|md|raw)\](?: ([\w-]+))?)?\s*")
@@ -391,6 +393,7 @@ def _ends(text: str, most: int, mask: Callable[[str], str]) -> list[str]:
     drawn = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     lines = [line for line in drawn if line.strip("- ")]
     if len(lines) > most + 1:
-        left_out = f"[{count(len(lines) - most, 'more line')}, which a command such as jq can show]"
+        more = Message.plural("{n} more line", "{n} more lines", len(lines) - most)
+        left_out = noted("[{lines}, which a command such as jq can show]", lines=more)
         lines = [*lines[: most // 2], left_out, *lines[-most // 2 :]]
     return [printable(line[:_OUTPUT_WIDTH]) + ("…" if len(line) > _OUTPUT_WIDTH else "") for line in lines]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from jace.agent_core.text.language import noted
+
 _SOURCE = re.compile(
     r"\.(?:pyi?|pyx|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|cs|swift|dart|[ch](?:pp|xx)?|cc|hh|cu|rb|php"
     r"|lua|p[lm]|exs?|jl|zig|(?:ba|z)?sh)"
@@ -59,7 +61,7 @@ def outline(text: str, name: str, first: int, room: int) -> str:
     shown = outer_only if len(groups) >= _FEWEST else whole
     if len(shown) > room:
         shown = shown[:room].rpartition(", ")[0]
-    return f"{shown}\n[Not all are listed. grep_code finds the others.]"
+    return f"{shown}\n" + noted("[Not all are listed. grep_code finds the others.]")
 
 
 def _definitions(lines: list[str]) -> Iterator[tuple[int, int, str]]:

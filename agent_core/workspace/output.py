@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jace.agent_core.text.decoding import OutputDecoder
+from jace.agent_core.text.language import noted
 
 LATEST_CHARACTERS = 4000
 Mask = Callable[[str, bool], str]
@@ -62,7 +63,8 @@ class Excerpt:
         left_out = self._length - len((before + after).encode())
         first = self._first_line + before.count("\n")
         last = max(first, self.last_line - after.count("\n") - 1)
-        return "\n".join([before.removesuffix("\n"), f"[{left_out:,} bytes left out, lines {first}-{last}]", after])
+        gap = noted("[{n:,} bytes left out, lines {first}-{last}]", n=left_out, first=first, last=last)
+        return "\n".join([before.removesuffix("\n"), gap, after])
 
 
 class Output:

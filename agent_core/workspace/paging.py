@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jace.agent_core.text.decoding import legible
+from jace.agent_core.text.language import noted
 from jace.agent_core.text.regex import regex
 from jace.agent_core.workspace import files, notebooks
 from jace.agent_core.workspace.encoding import SAMPLE_BYTES, Encoding, Hints, detect, with_line_ends
@@ -87,9 +88,9 @@ def read_page(
                     raise notebooks.Broken("it is over {size}", size=files.size(_NOTEBOOK_BYTES))
                 cells = notebooks.as_cells(data := file.read(), mask)
                 page = page_of(mask(cells), offset, limit, characters, column)
-                return replace(page, size=size, data=data, note=notebooks.LEGEND)
+                return replace(page, size=size, data=data, note=noted(notebooks.LEGEND))
             except notebooks.Broken as problem:
-                note = f"[This notebook is shown and edited as plain text, because {problem}.]"
+                note = noted("[This notebook is shown and edited as plain text, because {problem}.]", problem=problem)
                 file.seek(0)
         head = file.read(min(size or SAMPLE_BYTES, SAMPLE_BYTES))
         whole = size <= SAMPLE_BYTES
@@ -97,7 +98,8 @@ def read_page(
         if encoding is None:
             return Page(size, None)
         if encoding.guess:
-            note = f"[Read as {encoding.name}, which is a guess: the file is not valid UTF-8.]\n{note}".rstrip()
+            guess = noted("[Read as {name}, which is a guess: the file is not valid UTF-8.]", name=encoding.name)
+            note = f"{guess}\n{note}".rstrip()
         if not whole:
             page = _page(_chunks(head, file, encoding, stop), offset, limit, characters, column, mask)
             return replace(page, size=size, encoding=encoding, note=note)

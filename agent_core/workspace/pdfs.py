@@ -14,7 +14,7 @@ from msgspec import Struct
 from jace.agent_core.errors import ToolError
 from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.decoding import legible
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.text.regex import regex
 
 SECONDS = 20.0
@@ -22,7 +22,7 @@ SECONDS = 20.0
 _SIGNATURE = b"%PDF-"
 _HEAD_BYTES = 1024
 _LONGEST_PAGE_BYTES = 50_000_000
-_NO_TEXT = "[No text. It is blank, or an image such as a scan, which needs OCR or must be viewed as an image.]"
+_NO_TEXT = marked("[No text. It is blank, or an image such as a scan, which needs OCR or must be viewed as an image.]")
 _LOOK_ALIKES = regex("[\u2f00-\u2fd5\ufb00-\ufb06]")
 """Fonts often give a ligature for "fi", or a radical for the Chinese character of the same shape."""
 
@@ -47,8 +47,16 @@ class Pages(Struct, frozen=True):
     def footer(self) -> str:
         """A line that says how read_file goes on, or nothing at the end."""
         if self.cut_at:
-            return f"\n[Page {self.last} is too long and was cut. Go on with offset={self.last}, column={self.cut_at}.]"
-        return f"\n[Shown: {self.extent}. Go on with offset={self.last + 1}.]" if self.last < self.total else ""
+            return "\n" + noted(
+                "[Page {page} is too long and was cut. Go on with offset={page}, column={column}.]",
+                page=self.last,
+                column=self.cut_at,
+            )
+        if self.last < self.total:
+            return "\n" + noted(
+                "[Shown: {extent}. Go on with offset={offset}.]", extent=self.extent, offset=self.last + 1
+            )
+        return ""
 
 
 def starts_like_pdf(data: bytes, named_so: bool) -> bool:
@@ -101,20 +109,24 @@ async def read_pages(
     def fitted() -> Pages:
         texts = [mask(_plain(text)) for text in found]
         if not any(texts):
-            return Pages(_NO_TEXT, first, first + len(texts) - 1, total)
+            return Pages(noted(_NO_TEXT), first, first + len(texts) - 1, total)
         texts[0] = texts[0][column - 1 :]
         room = room_for("".join(texts))
         if len(texts[0]) > room:
-            return Pages(f"[Page {first}]\n{texts[0][:room]}", first, first, total, column + room)
+            return Pages(_headed(first, texts[0][:room]), first, first, total, column + room)
         rows: list[str] = []
         for number, text in enumerate(texts, first):
-            row = f"[Page {number}]\n{text or '[No text.]'}"
+            row = _headed(number, text or noted("[No text.]"))
             if (room := room - len(row) - 1) < 0 and rows:
                 break
             rows.append(row)
         return Pages("\n".join(rows), first, first + len(rows) - 1, total)
 
     return await asyncio.to_thread(fitted)
+
+
+def _headed(page: int, text: str) -> str:
+    return noted("[Page {page}]", page=page) + f"\n{text}"
 
 
 def _plain(text: str) -> str:

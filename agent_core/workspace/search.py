@@ -44,6 +44,7 @@ _LABELS = {
     "utf-16-be": "utf-16be",
 }
 """ripgrep's names for the encodings that Python names differently."""
+_REASON = regex(r"(?m)^(?:error|PCRE2: error compiling pattern at offset \d+): (.+)")
 _ROW = regex(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
@@ -160,9 +161,8 @@ async def search(workspace: Workspace, paths: Iterator[str], findings: Findings,
             return
         if complaint := findings.unparsed.decode(errors="replace").strip().removeprefix("rg: "):
             advice = Message("Put a backslash before ( [ { and such to match them.")
-            raise ToolError(
-                "The pattern cannot be used: {complaint}\n{advice}", complaint=complaint[:600], advice=advice
-            )
+            why = Message.both(complaint[:600], _reason(complaint).translation)
+            raise ToolError("The pattern cannot be used: {complaint}\n{advice}", complaint=why, advice=advice)
         # ripgrep ends with 1 when nothing matches, and with 2 when some file could not be opened.
         if process.code not in (0, 1, 2):
             raise ToolError("The search ended early, with status {code}. Try a narrower one.", code=process.code)
@@ -175,6 +175,12 @@ async def search(workspace: Workspace, paths: Iterator[str], findings: Findings,
         for encoding, names in batch.items():
             if not findings.more:
                 await run(names, encoding)
+
+
+def _reason(complaint: str) -> Message:
+    """The reason of the last regex engine that ripgrep tried, without its drawing of the pattern."""
+    reasons = _REASON.findall(complaint)
+    return Message.detail(reasons[-1] if reasons else complaint.partition("\n")[0])
 
 
 def _options(query: Query, encoding: str) -> list[str]:

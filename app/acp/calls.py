@@ -10,7 +10,7 @@ from acp import schema
 
 from jace.agent_core import events as ev
 from jace.agent_core.events.client import CallDetails
-from jace.agent_core.events.display import Display
+from jace.agent_core.events.display import Display, with_local_notes
 from jace.agent_core.events.questions import Approval
 from jace.agent_core.llm.call_arguments import BadArguments, parse_arguments
 from jace.agent_core.session import Session
@@ -144,6 +144,7 @@ class Calls:
         if worked and event.display.kind == "diff":
             content = content or displayed(event.display, Path(known.details.root))
         text = (event.display.body if event.display.log else "") or event.local_text or event.text
+        text = with_local_notes(text, event.local_notes)
         ending = {"status": "completed" if worked else "failed", "content": content or excerpt(text)}
         update = self._update(event.agent_id, event.call_id, self._fields(event) | ending)
         del self._open[_id(event.agent_id, event.call_id)]

@@ -9,6 +9,7 @@ from jace.agent_core import events as ev
 from jace.agent_core.commands.model import LEVELS
 from jace.agent_core.commands.permissions import MODES
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import mode_name
 from jace.agent_core.session import Session
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import marked, tr
@@ -27,7 +28,10 @@ def current_mode(status: ev.StatusChanged) -> str:
 
 async def modes_of(session: Session) -> schema.SessionModeState:
     """The modes, for an editor that does not know options."""
-    modes = [schema.SessionMode(id=name, name=name.capitalize(), description=tr(text)) for name, text in _ALL.items()]
+    modes = [
+        schema.SessionMode(id=name, name=mode_name(name).capitalize(), description=tr(text))
+        for name, text in _ALL.items()
+    ]
     return schema.SessionModeState(current_mode_id=current_mode((await session.state()).status), available_modes=modes)
 
 
@@ -35,7 +39,7 @@ async def options_of(session: Session) -> list[Option]:
     """Each option with its value. Until a model is set, there is only the mode."""
     choices = await session.query("model_choices", dict[str, Any])
     status = (await session.state()).status
-    modes = {name: name.capitalize() for name in _ALL}
+    modes = {name: mode_name(name).capitalize() for name in _ALL}
     options = [_option("mode", tr("Mode"), current_mode(status), modes, _ALL)]
     if status.model:
         models = {name: name for name in choices["models"]}

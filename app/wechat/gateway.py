@@ -20,6 +20,7 @@ from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.settings.redact import MASK, redact
 from jace.agent_core.text import local_duration, one_line, printable
 from jace.agent_core.text.language import tr
+from jace.agent_core.workspace.programs import own_command
 
 # No user name, backslash, escape or query, over which two parsers could disagree about the host.
 _PLAIN = re.compile(r"(https?)://((?:[a-z0-9.-]+|\[::1\])(?::\d{1,5})?)(/[\w./-]*)?", re.ASCII | re.IGNORECASE)
@@ -268,8 +269,9 @@ class Gateway:
         if _EXPIRED in codes:
             raise Expired(
                 tr(
-                    "The WeChat login has expired. Run `jace wechat setup` and scan again, then `jace wechat "
-                    "start`. Waiting messages and answers are kept."
+                    "The WeChat login has expired. Run `{jace} wechat setup` and scan again, then `{jace} wechat "
+                    "start`. Waiting messages and answers are kept.",
+                    jace=own_command(),
                 )
             )
         if any(codes):

@@ -22,12 +22,12 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Wechat
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import local_duration, one_line
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, tr
+from jace.agent_core.workspace.programs import own_command
 from jace.app.wechat.gateway import Code, Gateway, Say, Scan, admitted, configured
 
 # A theme's own colours could invert the code or leave it too faint to scan.
 _WHITE_ON_BLACK = "\x1b[38;5;231;48;5;16m{}\x1b[0m"
-_AGAIN = marked("Run `jace wechat setup` again.")
 
 
 class Binding(Data, frozen=True, kw_only=True):
@@ -92,7 +92,7 @@ async def set_up(config: Config, say: Say) -> None:
         raise JaceError(
             "No scan was confirmed in {time}. {again}",
             time=local_duration(settings.login_seconds),
-            again=Message(_AGAIN),
+            again=_again(),
         ) from None
     if scan.status == "confirmed":
         kept = _binding(scan, settings)
@@ -100,9 +100,15 @@ async def set_up(config: Config, say: Say) -> None:
     elif not kept:
         raise JaceError(
             "That account is bound already, but Jace has no valid token. Unbind it in WeChat. {again}",
-            again=Message(_AGAIN),
+            again=_again(),
         )
-    say(tr("Bound to {user}. Run `jace wechat start` in a project, and write to the bot.", user=one_line(kept.user)))
+    say(
+        tr(
+            "Bound to {user}. Run `{jace} wechat start` in a project, and write to the bot.",
+            jace=own_command(),
+            user=one_line(kept.user),
+        )
+    )
 
 
 def drawn(link: str, coloured: bool) -> str:
@@ -126,7 +132,7 @@ async def _log_in(settings: Wechat, tokens: list[str], say: Say) -> Scan:
             "Gave up after {n} QR code. {again}",
             "Gave up after {n} QR codes. {again}",
             settings.login_codes,
-            again=Message(_AGAIN),
+            again=_again(),
         )
     )
 
@@ -164,7 +170,9 @@ def _typed_digits() -> str:
     try:
         return "".join(unicodedata.normalize("NFKC", input()).split())
     except EOFError:
-        raise JaceError("WeChat wants the digits shown on your phone. Run `jace wechat setup` in a terminal.") from None
+        raise JaceError(
+            "WeChat wants the digits shown on your phone. Run `{jace} wechat setup` in a terminal.", jace=own_command()
+        ) from None
     finally:
         signal.signal(signal.SIGINT, handler)
 
@@ -176,5 +184,9 @@ def _binding(scan: Scan, settings: Wechat) -> Binding:
         return msgspec.convert(fields | {"address": admitted(scan.baseurl or gateway, settings)}, Binding)
     except msgspec.ValidationError:
         raise JaceError(
-            "The gateway confirmed the scan without a usable token and account. {again}", again=Message(_AGAIN)
+            "The gateway confirmed the scan without a usable token and account. {again}", again=_again()
         ) from None
+
+
+def _again() -> Message:
+    return Message("Run `{jace} wechat setup` again.", jace=own_command())

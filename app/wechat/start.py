@@ -14,6 +14,7 @@ from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.storage.log import LOG_FILE
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import tr
+from jace.agent_core.workspace.programs import own_command
 from jace.app.signals import on_signals
 from jace.app.wechat.answers import recovered
 from jace.app.wechat.bridge import Bridge
@@ -72,11 +73,12 @@ async def until_signalled(config: Config, say: Say) -> None:
 
 def _binding(config: Config) -> Binding:
     if not (binding := read_binding(config)):
-        raise SettingsError("No WeChat account is bound. Run `jace wechat setup` first.")
+        raise SettingsError("No WeChat account is bound. Run `{jace} wechat setup` first.", jace=own_command())
     if binding.gateway != (gateway := configured(config.settings.wechat)):
         raise SettingsError(
             "The account was bound at {bound}, and wechat.gateway is now {gateway}. Change it back, "
-            "or run `jace wechat setup`.",
+            "or run `{jace} wechat setup`.",
+            jace=own_command(),
             bound=binding.gateway,
             gateway=gateway,
         )

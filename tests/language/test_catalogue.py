@@ -11,7 +11,7 @@ import pytest
 
 tool = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "catalogue.py")))
 
-SHOWN = {"Notice", "Report", "said", "Confirm", "Choice", "Option", "Form", "Finding", "notify", "picked"}
+SHOWN = {"Notice", "Report", "said", "Confirm", "Choice", "Option", "Form", "Finding", "notify", "picked", "ToolResult"}
 """Calls whose text only a person reads."""
 ALL_SHOWN = ("widgets/", "app/tui/", "app/console/", "app/doctor/", "app/subcommands/doctor.py")
 """Code that writes for nobody else."""

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 from rich.style import Style
 
-from jace.agent_core.events.display import FILE_HEADING
-from jace.agent_core.text.language import tr
+from jace.agent_core.events.display import FILE_HEADING, local_diff_line
 from jace.themes.palette import Palette
 from jace.widgets.render.lines import LazyLines, Line, Trim, fill, fold, fold_at_words, hang, ink, paint
 
@@ -167,7 +166,8 @@ def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
         if heading := FILE_HEADING.match(text):
             if not at_top:
                 yield _Row("", 0, "", [])
-            name, counts = text[: heading.end(1)], text[heading.end(1) :]
+            verb, _, counts = local_diff_line(text).partition(f" {heading[1]}")
+            name = f"{verb} {heading[1]}"
             line = [Segment(name, ink(palette.text, bold=True)), Segment(counts, ink(palette.muted))]
             yield _Row("", 0, text, line, heading[1])
         elif hunk := _HUNK.match(text):
@@ -179,7 +179,7 @@ def _parse(diff: str, palette: Palette) -> Iterator[_Row]:
             old += sign != "+"
             new += sign != "-"
         else:
-            text = text.replace("No newline at end of file", tr("No newline at end of file")) if sign == "\\" else text
+            text = local_diff_line(text)
             yield _Row("\\" if sign == "\\" else "", 0, text, [Segment(text, ink(palette.muted))])
         at_top = bool(heading)
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from rich.segment import Segment
 
 from jace.agent_core.events import ToolFinished, ToolStarted, ToolStatus
-from jace.agent_core.events.display import Display
+from jace.agent_core.events.display import Display, with_local_notes
 from jace.agent_core.text import local_duration, one_line, printable
 from jace.agent_core.text.language import plural, tr
 from jace.themes.palette import Palette
@@ -46,6 +46,7 @@ class Call(Entry):
     """For a step, how many agents lie between it and the block that shows it."""
     _seconds = 0.0
     _live = ""
+    _notes: tuple[tuple[str, str], ...] = ()
     _short_diff = False
     _abridged = False
     """The command's log may hold more than its result."""
@@ -68,6 +69,7 @@ class Call(Entry):
     def finish(self, event: ToolFinished, store: TextStore) -> None:
         self.running, self.status, self._seconds, self._live = False, event.status, event.seconds, ""
         self._abridged = bool((event.blob or event.display.body) and event.display.log)
+        self._notes = event.local_notes
         kind, body = event.display.kind, event.display.body
         self.display, self._kind = replace(event.display, body=""), kind
         if body and (event.display.log or (event.status == "ok" and kind != "command")):
@@ -122,7 +124,7 @@ class Call(Entry):
         return "".join(f"{call.title}\n" for call in (self, *self.steps))
 
     def _detail(self) -> str:
-        return settled(self._live or self._read_text()).strip("\n")
+        return settled(self._live or with_local_notes(self._read_text(), self._notes)).strip("\n")
 
     def _summary(self, width: int, palette: Palette) -> Line:
         display, muted = self.display, ink(palette.muted)

@@ -13,14 +13,18 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.events.questions import Answer, Choice, Option
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, tr
+from jace.agent_core.text.language import marked, noted, tr
 from jace.agent_core.tools.arguments import Arguments, Unlisted
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
 _MOST_OPTIONS = 9
-_NOBODY = "Nobody can answer. Choose the most sensible way yourself, go on, and say in your answer what you chose."
-_DECLINED = "The user did not answer. Do not ask again. Go on if a guess is safe and say what you chose; else stop."
-_LATER = "The user is shown the question, with the options numbered from 1. Their next message answers it."
+_NOBODY = marked(
+    "Nobody can answer. Choose the most sensible way yourself, go on, and say in your answer what you chose."
+)
+_DECLINED = marked(
+    "The user did not answer. Do not ask again. Go on if a guess is safe and say what you chose; else stop."
+)
+_LATER = marked("The user is shown the question, with the options numbered from 1. Their next message answers it.")
 
 
 class OneQuestion(Arguments, frozen=True):
@@ -71,21 +75,21 @@ class AskUser(Tool[AskArguments]):
     async def run(self, arguments: AskArguments, context: RunContext) -> ToolResult:
         subject, choices = one_line(arguments.question), arguments.choices
         if context.asker.answers != "ask" and not self.by_message:
-            return ToolResult(_NOBODY, Display(verb=self.verb, subject=subject, note=tr("nobody to ask")))
+            return ToolResult(noted(_NOBODY), Display(verb=self.verb, subject=subject, note=tr("nobody to ask")))
         lines, notes = [], []
         for at, choice in enumerate(choices):
             answer = Answer(choice="skip") if self.by_message else await context.asker.ask(choice, context.emit)
             about = f"{choice.text}\n" if choices[1:] else ""
             if answer.choice == "skip":
                 self.left_open += choices[at:]
-                lines.append(about + _LATER)
+                lines.append(about + noted(_LATER))
                 break
             if answer.choice != "yes" or not answer.text.strip():
-                lines.append(about + _DECLINED)
+                lines.append(about + noted(_DECLINED))
                 notes.append(tr("not answered"))
                 break
             notes.append(answer.text)
-            lines.append(f"{about}The user answered: {answer.text}")
+            lines.append(about + noted("The user answered: {answer}", answer=answer.text))
         return ToolResult(
             "\n".join(lines), Display(verb=self.verb, subject=subject, note=one_line("; ".join(notes), 60))
         )

@@ -58,7 +58,7 @@ class QueueCommands:
             for task in self._queue.listed()
         )
         if not rows:
-            command = "/task" if self._listener else "jace task"
+            command = "/task" if self._listener else f"{own_command()} task"
             return Report(
                 text=tr("This project has no background tasks. Add one: {command} add PROMPT", command=command)
             )

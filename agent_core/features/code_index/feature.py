@@ -14,7 +14,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.search import Found, Hit, IndexProgress
 from jace.agent_core.features.code_index.settings import GraphSettings, SearchSettings
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.text.language import Message, language, marked, noted, plural, speaking, tr
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.workspace.paging import with_numbers
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _LONGEST_LINE = 160
 _HITS = 6
 _BEST_CHARACTERS, _OTHER_CHARACTERS = 900, 220
-_MORE = "[For more, read_file these lines, or raise top_k.]"
+_MORE = marked("[For more, read_file these lines, or raise top_k.]")
 
 
 class SearchArguments(Arguments, frozen=True):
@@ -72,13 +72,20 @@ class SearchCode(Tool[SearchArguments]):
 
 def _text(found: Found, room: int) -> str:
     """The hits as text. The best shows more of its code than the others, which are only to choose from."""
-    parts = [f"[{found.note}]"] if found.note else []
+    parts = [f"[{_noted_again(found.note)}]"] if found.note else []
     if not found.hits:
-        return "\n".join(["No matches. Try other words, or grep_code.", *parts])
+        return "\n".join([noted("No matches. Try other words, or grep_code."), *parts])
     share = (room - len(found.note) - len(_MORE) - 4) // len(found.hits) - 1
     for rank, hit in enumerate(found.hits):
         parts.append(_excerpt(hit, found.words, min(share, _OTHER_CHARACTERS if rank else _BEST_CHARACTERS)))
-    return "\n".join([*parts, _MORE])
+    return "\n".join([*parts, noted(_MORE)])
+
+
+def _noted_again(english: str) -> str:
+    """Note words that the index has written in English."""
+    from jace.agent_core.text.stored_english import retranslated
+
+    return noted(Message.both(english, retranslated(english)))
 
 
 def _excerpt(hit: Hit, words: tuple[str, ...], room: int) -> str:
@@ -133,12 +140,15 @@ class CodeGraphTool(_GraphTool[GraphArguments]):
             project, arguments.symbol, arguments.relation or "", arguments.depth, _shown_in_call(context), say=str
         )
         subject = (await self.preview(arguments, context)).subject
-        text = brief_text(
-            answer, context.room(context.config.table(GraphSettings).result_characters), arguments.guesses
-        )
+        room = context.room(context.config.table(GraphSettings).result_characters)
+        with speaking("en"):
+            text = brief_text(answer, room, arguments.guesses)
+        for note in (*answer.notes, *(note for each in answer.found for note in each.notes)):
+            _noted_again(note)
         return ToolResult(
             text,
             Display(verb=marked("Graph"), subject=subject, note=plural("{n} edge", "{n} edges", len(answer.edges()))),
+            local_text="" if language() == "en" else brief_text(answer, room, arguments.guesses),
         )
 
 
@@ -163,7 +173,10 @@ class CodeOutline(_GraphTool[OutlineArguments]):
             raise ToolError("{path} is outside the project, and so outside its graph.", path=arguments.path)
         tokens = min(arguments.tokens or settings.outline_tokens, context.room(settings.result_characters) // 4)
         within = place.relative_to(project.root).as_posix()
-        return ToolResult(await self._client().outline(project, within, tokens, _shown_in_call(context)))
+        text = await self._client().outline(project, within, tokens, _shown_in_call(context))
+        if not (last := text.rpartition("\n")[2]).startswith(" "):  # The lines of symbols are indented.
+            _noted_again(last)
+        return ToolResult(text)
 
 
 def graph_progress(read: tuple[int, int]) -> IndexProgress:

@@ -23,6 +23,7 @@ from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.ledger.account import Account, LedgerFiles
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.workspace.programs import own_command
 
 
 def index_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +66,7 @@ def run_search(options: argparse.Namespace, config: Config) -> int:
         raise SettingsError("-k must be 1 or more, not {top_k}.", top_k=options.top_k)
     found = asyncio.run(_search(config, query, options.top_k or config.table(SearchSettings).results))
     if found.note:
-        advice = " Run jace index to finish it." if found.pending else ""
+        advice = f" Run {own_command()} index to finish it." if found.pending else ""
         print(f"jace: {printable(found.note)}{advice}", file=sys.stderr)
     output = encode(found.hits) if options.json else printable(hits_text(found)).encode()
     _print_bytes(output)

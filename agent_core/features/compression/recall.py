@@ -14,8 +14,8 @@ from jace.agent_core.events.board import AgentStarted
 from jace.agent_core.events.context import Compacted
 from jace.agent_core.events.display import Display
 from jace.agent_core.storage.log import not_rewound
-from jace.agent_core.text import count, one_line
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
@@ -38,7 +38,8 @@ class Recall(Tool[RecallArguments]):
     takes = "query"
 
     async def preview(self, arguments: RecallArguments, context: RunContext) -> Display:
-        return Display(verb=marked("Recall")).worded(subject=arguments.query or Message("item {id}", id=arguments.id))
+        item = "" if arguments.id is None else Message("item {id}", id=arguments.id)
+        return Display(verb=marked("Recall")).worded(subject=arguments.query or item)
 
     async def run(self, arguments: RecallArguments, context: RunContext) -> ToolResult:
         room = context.room(context.config.settings.tools.read_characters)
@@ -49,7 +50,7 @@ class Recall(Tool[RecallArguments]):
         return ToolResult(await asyncio.to_thread(_search, arguments.query, room, context))
 
 
-def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, str, str]]:
+def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, str | Message, str]]:
     """The id, the source and the text of each part of this agent's conversation. A plan's agents get the main too."""
     start, agents = 0, {context.agent_id}
     for event in not_rewound(context.stored):
@@ -62,13 +63,13 @@ def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, 
             continue
         match event:
             case ev.UserMessage():
-                yield event.seq, "user", with_attachments(event)
+                yield event.seq, Message("user"), with_attachments(event)
             case ev.Reminder() | Compacted():
                 if only or isinstance(event, ev.Reminder):
                     yield event.seq, "Jace", event.text
             case ev.AssistantMessage() if only or not any(call.name == "recall" for call in event.reply.tool_calls):
                 calls = [f"{call.name} {call.arguments}" for call in event.reply.tool_calls]
-                author = "you" if event.agent_id == context.agent_id else "the main agent"
+                author = Message("you" if event.agent_id == context.agent_id else "the main agent")
                 yield event.seq, author, "\n".join([event.reply.text, *calls]).strip()
             case ev.ToolFinished() if only or event.tool != "recall":
                 source = one_line(f"{event.tool} {event.display.in_english().subject}", 100)
@@ -78,8 +79,9 @@ def _items(context: RunContext, only: int | None = None) -> Iterator[tuple[int, 
 def _reread(item: int, offset: int, room: int, context: RunContext) -> str:
     for _, source, text in _items(context, item):
         end = offset + room
-        more = f"\n[{len(text) - end:,} more characters: recall again with offset {end}]" if end < len(text) else ""
-        return f"[{item}] {source}:\n{text[offset:end]}{more}"
+        more = noted("[{n:,} more characters: recall again with offset {end}]", n=len(text) - end, end=end)
+        head = noted("[{item}] {source}:", item=item, source=source)
+        return "\n".join([head, text[offset:end], *([more] if end < len(text) else [])])
     raise ToolError("This conversation has no item {item}. Search with a query to get ids.", item=item)
 
 
@@ -93,10 +95,12 @@ def _search(query: str, room: int, context: RunContext) -> str:
             if found := [word for word in words if word in lowered]:
                 at = lowered.find(phrase if phrase in lowered else max(found, key=len))
                 start = max(0, min(at, len(text) - _EXCERPT // 2) - _EXCERPT // 3)
-                line = f"[{item}] {source}, offset {start}: {one_line(text[start : start + _EXCERPT], _EXCERPT)}"
-                yield 2 * (len(found) + (phrase in lowered)) + (source == "user"), item, line
+                head = noted("[{item}] {source}, offset {start}:", item=item, source=source, start=start)
+                line = f"{head} {one_line(text[start : start + _EXCERPT], _EXCERPT)}"
+                yield 2 * (len(found) + (phrase in lowered)) + (str(source) == "user"), item, line
 
     best = heapq.nlargest(max(2, min(20, room // (_EXCERPT + 100))), hits())
     if not best:
-        return f"Nothing in this conversation has {query!r}. Try fewer or other words."
-    return "\n".join([f"{count(len(best), 'match', 'matches')}; give an id to reread one.", *(hit[2] for hit in best)])
+        return noted("Nothing in this conversation has {query!r}. Try fewer or other words.", query=query)
+    total = Message.plural("{n} match; give an id to reread one.", "{n} matches; give an id to reread one.", len(best))
+    return "\n".join([noted(total), *(hit[2] for hit in best)])

@@ -12,7 +12,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import some_message
 from jace.agent_core.text.decoding import legible, readable
-from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text.language import Message, marked, noted, plural, tr
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
@@ -114,9 +114,9 @@ class GitStatus(Tool[Arguments]):
         limit = context.config.settings.tools.list_entries
         rows = [f"## {legible(branch)}", *(f"{entry.code} {shown_path(entry.path)}" for entry in entries[:limit])]
         if not entries:
-            rows.append("[Nothing to commit: the working tree is clean.]")
+            rows.append(noted("[Nothing to commit: the working tree is clean.]"))
         elif entries[limit:]:
-            rows.append(f"[{len(entries) - limit:,} more.]")
+            rows.append(noted("[{n:,} more.]", n=len(entries) - limit))
         note = plural("{n} change", "{n} changes", len(entries)) if entries else tr("clean")
         return ToolResult("\n".join(rows), Display(verb=self.verb, note=note))
 
@@ -162,15 +162,19 @@ class GitDiff(Tool[DiffArguments]):
         room = context.room(context.config.settings.tools.output_characters) - _FOOTER_ROOM
         text = await asyncio.to_thread(lambda: "".join(map(readable, _FILE_START.split(patch[: room * 4 + 4]))))
         shown = text[:room].removesuffix("\n")
-        rows = [shown or f"No {'staged' if staged else 'unstaged'} changes{' to show' if hidden else ''}."]
-        if text[room:]:
-            rows.append(f"[The diff was cut. Give one path at a time: {some_paths(entry.path for entry in changed)}]")
         if hidden:
-            rows.append(f"[Left out, because reading them needs approval: {some_paths(hidden)}]")
+            rows = [shown or noted("No staged changes to show." if staged else "No unstaged changes to show.")]
+        else:
+            rows = [shown or noted("No staged changes." if staged else "No unstaged changes.")]
+        if text[room:]:
+            paths = some_paths(entry.path for entry in changed)
+            rows.append(noted("[The diff was cut. Give one path at a time: {paths}]", paths=paths))
+        if hidden:
+            rows.append(noted("[Left out, because reading them needs approval: {paths}]", paths=some_paths(hidden)))
         if not staged and (untracked := [entry.path for entry in entries if entry.code == "??"]):
-            rows.append(f"[Untracked, so not in the diff: {some_paths(untracked)}]")
+            rows.append(noted("[Untracked, so not in the diff: {paths}]", paths=some_paths(untracked)))
         if not staged and not shown and any(entry.code[0] not in " ?" for entry in entries):
-            rows.append("[There are staged ones: set staged.]")
+            rows.append(noted("[There are staged ones: set staged.]"))
         subject = (await self.preview(arguments, context)).subject
         body = without_headers("\n".join(rows))
         display = Display(

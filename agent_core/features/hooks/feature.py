@@ -22,7 +22,7 @@ from jace.agent_core.features.hooks.runner import HookRunner
 from jace.agent_core.features.hooks.settings import HookSettings
 from jace.agent_core.features.hooks.table import Entry
 from jace.agent_core.llm.tokens import estimate_message, shorten
-from jace.agent_core.text.language import Message, local, tr
+from jace.agent_core.text.language import Message, local, noted, tr
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.calls import Call
 
@@ -303,7 +303,7 @@ def _failures(responses: Sequence["Response"]) -> Message:
 
 
 def _for_model(text: str | Message) -> str:
-    return quoted(f"A hook of the user's says: {text}")
+    return quoted(noted("A hook of the user's says: {text}", text=text))
 
 
 def _warn(text: str | Message, context: RunContext) -> None:

@@ -15,7 +15,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.messages import Image
 from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.text import may_mention, one_line
-from jace.agent_core.text.language import Message, tr
+from jace.agent_core.text.language import Message, noted, tr
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.read import ReadArguments
@@ -110,11 +110,13 @@ def _viewed(path: Path, display: Display, context: RunContext) -> ToolResult | N
             return None
     name = display.subject
     if context.endpoint and context.endpoint.vision is False:
-        text = f"{name} is an image, and this model cannot see images. Say so if the task depends on it."
+        text = noted(
+            "{name} is an image, and this model cannot see images. Say so if the task depends on it.", name=name
+        )
         return ToolResult(text, replace(display, note=tr("image, which this model cannot see")))
     try:
         image, dimensions = store(load(path, context), name, context)
     except JaceError as error:
         raise ToolError("{name} cannot be shown. {error}", name=name, error=error) from None
-    text = f"{name} is an image ({dimensions}), which follows."
+    text = noted("{name} is an image ({dimensions}), which follows.", name=name, dimensions=dimensions)
     return ToolResult(text, replace(display, note=tr("image, {dimensions}", dimensions=dimensions)), images=(image,))

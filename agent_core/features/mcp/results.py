@@ -15,6 +15,7 @@ from jace.agent_core.features.images.settings import ImageSettings
 from jace.agent_core.features.images.sources import store
 from jace.agent_core.features.mcp.settings import McpSettings
 from jace.agent_core.text import printable
+from jace.agent_core.text.language import noted
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.workspace.files import size
 
@@ -33,7 +34,8 @@ async def tool_result(result: "types.CallToolResult", source: str, context: RunC
     if result.structured_content is not None and not await asyncio.to_thread(_content_repeats_data, result):
         text = f"{text}\n{json.dumps(result.structured_content, ensure_ascii=False)}".lstrip("\n")
     text = cut(printable(text), room(context))
-    return ToolResult(f"Error: {text}" if result.is_error else text, failed=result.is_error, images=content.images)
+    text = noted("Error: {error}", error=text) if result.is_error else text
+    return ToolResult(text, failed=result.is_error, images=content.images)
 
 
 def _content_repeats_data(result: "types.CallToolResult") -> bool:
@@ -64,7 +66,8 @@ def cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head, tail = text[: limit * 3 // 4], text[len(text) - limit // 4 :]
-    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters are left out here. Ask for less.]\n{tail}"
+    gap = noted("[{n:,} characters are left out here. Ask for less.]", n=len(text) - len(head) - len(tail))
+    return f"{head}\n{gap}\n{tail}"
 
 
 async def read_content(blocks: Iterable[Any], source: str, context: RunContext) -> Content:
@@ -86,27 +89,28 @@ def resource_block(server: str, uri: str, text: str) -> str:
 def _text_of(block: Any, images: list[Image], source: str, context: RunContext) -> str:
     match getattr(block, "type", ""):
         case "resource":
-            return f"[Resource {block.resource.uri}]\n{_text_of(block.resource, images, source, context)}"
+            head = noted("[Resource {uri}]", uri=block.resource.uri)
+            return f"{head}\n{_text_of(block.resource, images, source, context)}"
         case "resource_link":
-            return f"[Link to the resource {block.uri}: {block.description or block.name}]"
+            return noted("[Link to the resource {uri}: {name}]", uri=block.uri, name=block.description or block.name)
     if isinstance(text := getattr(block, "text", None), str):
         return text
     kind = getattr(block, "mime_type", None) or "unknown type"
     try:
         data = base64.b64decode(getattr(block, "data", None) or getattr(block, "blob", ""))
     except ValueError:
-        return f"[Data of {kind} that is not valid base64]"
+        return noted("[Data of {kind} that is not valid base64]", kind=kind)
     if kind.startswith("text/") or kind.endswith(("json", "xml")):
         return data.decode(errors="replace")
     if not kind.startswith("image/"):
-        return f"[{size(len(data))} of {kind}, which cannot be shown]"
+        return noted("[{size} of {kind}, which cannot be shown]", size=size(len(data)), kind=kind)
     if context.endpoint and context.endpoint.vision is False:
-        return "[An image, which this model cannot see]"
+        return noted("[An image, which this model cannot see]")
     if len(images) == context.config.table(ImageSettings).per_message:
-        return "[An image that is left out, as there are too many]"
+        return noted("[An image that is left out, as there are too many]")
     try:
         image, dimensions = store(data, source, context)
     except JaceError as error:
-        return f"[An image that cannot be shown. {error}]"
+        return noted("[An image that cannot be shown. {error}]", error=error)
     images.append(image)
-    return f"[An image ({dimensions}), which follows]"
+    return noted("[An image ({dimensions}), which follows]", dimensions=dimensions)

@@ -18,8 +18,8 @@ from jace.agent_core.features.mcp.server import Server
 from jace.agent_core.llm.schemas import portable
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count, one_line, printable
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import Message, marked, noted, tr
 from jace.agent_core.text.mentions import Mention, find_mentions, readings
 from jace.agent_core.tools.arguments import Arguments, Values
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
@@ -119,10 +119,12 @@ class ListResources(McpTool[ListArguments]):
         shown: list[str] = []
         for line in lines[arguments.offset :]:
             if (left := left - len(line) - 1) < 0 and shown:
-                shown.append(f"[{len(lines)} in all. For more, use offset={arguments.offset + len(shown)}.]")
+                offset = arguments.offset + len(shown)
+                shown.append(noted("[{n} in all. For more, use offset={offset}.]", n=len(lines), offset=offset))
                 break
             shown.append(line)
-        return ToolResult("\n".join(shown) or f"It has {count(len(lines), 'resource')}.")
+        total = Message.plural("It has {n} resource.", "It has {n} resources.", len(lines))
+        return ToolResult("\n".join(shown) or noted(total))
 
 
 class ReadArguments(ListArguments, frozen=True):
@@ -145,7 +147,12 @@ async def read_resource(server: Server, uri: str, context: RunContext, limit: in
     text = content.text[offset : offset + limit]
     if len(content.text) > offset + limit:
         tool = full_name(server.name, ReadResource.own_name)
-        text += f"\n[Cut here, of {len(content.text):,} characters. For more, {tool} with offset={offset + limit}.]"
+        text += "\n" + noted(
+            "[Cut here, of {n:,} characters. For more, {tool} with offset={offset}.]",
+            n=len(content.text),
+            tool=tool,
+            offset=offset + limit,
+        )
     return ToolResult(resource_block(server.name, uri, text), images=content.images)
 
 

@@ -27,7 +27,7 @@ from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, marked, noted, tr
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
@@ -200,7 +200,7 @@ class SaveMemory(Tool[SaveMemoryArguments]):
             text = await asyncio.to_thread(Facts(context.config).save, arguments.fact, arguments.scope)
         # A call may be folded away or be a worker's, and no fact may be saved unseen.
         self._tell_user(Notice(text=text.local))
-        return ToolResult(str(text))
+        return ToolResult.saying(text)
 
 
 class TakeNoteArguments(Arguments, frozen=True):
@@ -225,7 +225,7 @@ class TakeNote(Tool[TakeNoteArguments]):
         with _for_the_model():
             await asyncio.to_thread(Files(context.config).append, _file(arguments), arguments.text)
         self._tell_user(Notice(text=tr("Noted in {file}: {text}", file=_file(arguments), text=arguments.text)))
-        return ToolResult(f"Added to {_file(arguments)}.")
+        return ToolResult(noted("Added to {file}.", file=_file(arguments)))
 
 
 def _file(arguments: TakeNoteArguments) -> str:

@@ -10,7 +10,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.events.tasks import Task, TaskState
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
@@ -76,7 +76,7 @@ class Todo(Tool[Items]):
         )
         shown = await self.preview(arguments, context)
         return ToolResult(
-            f"To-do list: {note}.",
+            noted("To-do list: {note}.", note=note),
             Display(verb=shown.verb, subject=shown.subject, body=_listed(board)).worded(note=note),
             closes_work=not board.open,
         )

@@ -29,7 +29,7 @@ from jace.agent_core.features.plans.scheduler import Halt, Scheduler
 from jace.agent_core.features.plans.settings import PlanSettings
 from jace.agent_core.features.plans.wording import plan_text
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, marked, noted, tr
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.executor import Attempt
 from jace.agent_core.tools.registry import Registry
@@ -81,7 +81,7 @@ class SubmitPlan(Tool[Proposal], Hook):
 
     async def run(self, arguments: Proposal, context: RunContext) -> ToolResult:
         self.tasks = await asyncio.to_thread(whole_plan, [each.task() for each in arguments.tasks], self._finished)
-        return ToolResult("The plan goes to the user for review.", ends_run=True)
+        return ToolResult(noted("The plan goes to the user for review."), ends_run=True)
 
     def tool_finished(self, attempt: Attempt, finished: ToolFinished, context: RunContext) -> None:
         if finished.tool == self.name and finished.status == "error":

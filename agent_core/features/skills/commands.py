@@ -12,7 +12,7 @@ from jace.agent_core.commands.saving import overridden, save_and_apply
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import CommandInfo
 from jace.agent_core.events.display import Report
-from jace.agent_core.features.skills.feature import Skills
+from jace.agent_core.features.skills.feature import Skills, in_place_of_body
 from jace.agent_core.features.skills.library import ORIGINS, Item
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.text import one_line
@@ -122,7 +122,8 @@ async def _details(item: Item, skills: Skills) -> Report:
         (tr("from"), tr(ORIGINS[item.origin])),
         (tr("file"), str(item.path)),
     )
-    return Report(title=tr("Skill {name}", name=item.name), rows=rows, text=await asyncio.to_thread(item.body))
+    text = in_place_of_body(item) or await asyncio.to_thread(item.body)
+    return Report(title=tr("Skill {name}", name=item.name), rows=rows, text=text)
 
 
 async def _switch(agent: Agent, item: Item, state: str) -> Outcome:

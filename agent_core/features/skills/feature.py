@@ -26,7 +26,7 @@ from jace.agent_core.features.skills.library import Item, Library
 from jace.agent_core.features.skills.settings import SkillSettings
 from jace.agent_core.llm.tokens import estimate
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
@@ -148,7 +148,7 @@ class Skills(Feature, InLayer):
         )
         raise ToolError("There is no skill named {name!r}. {hint}", name=one_line(name, 64), hint=hint)
 
-    async def _load(self, name: str, arguments: str, context: RunContext) -> str:
+    async def _load(self, name: str, arguments: str, context: RunContext) -> tuple[Item, str]:
         if name.lower() not in self.library.skills:  # It may have been written a moment ago.
             await self.reload()
             self._warnings.say(self.library.problems, context)
@@ -158,7 +158,8 @@ class Skills(Feature, InLayer):
         runner = self._runner
         spec = self._specs.get(runner.history(context.agent_id))
         executor = Executor(spec.tools if spec else runner.tools, context, spec.hooks if spec else runner.features)
-        return await self._open(skill, await filled(skill, arguments, executor, context, runner.log.id), context)
+        body = await filled(skill, arguments, executor, context, runner.log.id)
+        return skill, await self._open(skill, body, context)
 
     async def _open(self, skill: Item, body: str, context: RunContext) -> str:
         text = await asyncio.to_thread(text_for_model, skill, body)
@@ -216,14 +217,26 @@ class LoadSkill(Tool[SkillArguments]):
     on_demand = True
     waits = True  # A command in the skill may wait for the user's approval.
 
-    def __init__(self, load: Callable[[str, str, RunContext], Awaitable[str]]) -> None:
+    def __init__(self, load: Callable[[str, str, RunContext], Awaitable[tuple[Item, str]]]) -> None:
         self._load = load
 
     async def preview(self, arguments: SkillArguments, context: RunContext) -> Display:
         return Display(verb=marked("Skill"), subject=arguments.name, kind="markdown")
 
     async def run(self, arguments: SkillArguments, context: RunContext) -> ToolResult:
-        return ToolResult(await self._load(arguments.name, arguments.args or "", context))
+        skill, text = await self._load(arguments.name, arguments.args or "", context)
+        return ToolResult(text, local_text=in_place_of_body(skill))
+
+
+def in_place_of_body(skill: Item) -> str:
+    """What a person who does not read English is shown of a built-in skill, whose body is a prompt in English."""
+    if skill.origin != "built-in":
+        return ""
+    return Message(
+        "{description}\n\nIts steps are written for the model, in English: {path}",
+        description=Message(skill.description),
+        path=skill.path,
+    ).translation
 
 
 def text_for_model(skill: Item, body: str) -> str:
@@ -232,7 +245,9 @@ def text_for_model(skill: Item, body: str) -> str:
     names = (path.relative_to(skill.folder).as_posix() for path in paths)
     others = (name for name in names if name != skill.path.name and "/." not in f"/{name}")
     files = ", ".join(islice(others, _FILES_NAMED))
-    note = files and f"\n\nIts relative paths start at {skill.folder}, where you may read: {files}"
+    note = files and "\n\n" + noted(
+        "Its relative paths start at {folder}, where you may read: {files}", folder=skill.folder, files=files
+    )
     return quoted(f'<skill name="{skill.name}">\n{body or skill.description}{note}\n</skill>')
 
 

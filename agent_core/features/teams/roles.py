@@ -7,8 +7,9 @@ from jace.agent_core.engine.children import limits_for
 from jace.agent_core.features.teams.settings import TeamSettings
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.core_tables import Limits
+from jace.agent_core.text.language import marked
 
-CUT = "\n[The middle of this long answer is left out.]\n"
+CUT = marked("\n[The middle of this long answer is left out.]\n")
 
 
 def team_limits(config: Config, steps: int | None = None) -> Limits:

@@ -22,7 +22,7 @@ from jace.agent_core.llm.tokens import shorten
 from jace.agent_core.llm.tool_aliases import tool_for
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line, some_message
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, marked, noted, tr
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.calls import Call
@@ -132,7 +132,7 @@ class SubAgent(Tool[SubAgentArguments]):
         finally:
             ended.set()
             runner.release(child)
-        answer: str | Message = shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4, CUT)
+        answer: str | Message = shorten(ending.answer, context.room(_RESULT_CHARACTERS) // 4, noted(CUT))
         if failed := ending.status != "success":
             why = Message("The sub-agent failed: {reason}", reason=ending.reason)
             answer = Message.joined("\n", [why, answer and Message("Its last words:\n{answer}", answer=answer)])

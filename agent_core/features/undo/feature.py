@@ -361,7 +361,7 @@ class RevertTurn(Tool[RevertArguments]):
         reversal = await revert.dry_run()
         files, shown = reversal.files, reversal.displays
         parts = [f"{each.verb} {each.subject}  {each.note}\n{each.body}".rstrip("\n") for each in shown]
-        parts += [f"Change {change.path}" for change in files[len(shown) :]]
+        parts += [tr("Change {path}", path=change.path) for change in files[len(shown) :]]
         note = plural("{n} file", "{n} files", len(files))
         return Display(verb=marked("Revert"), note=note, kind="diff", body="\n".join(parts)).worded(
             subject=revert.selection.what
@@ -369,7 +369,9 @@ class RevertTurn(Tool[RevertArguments]):
 
     async def run(self, arguments: RevertArguments, context: RunContext) -> ToolResult:
         reverted = await (await self._revert(arguments, context)).run()
-        return ToolResult(f"{reverted.text}\nRead these files again before you change them.")
+        return ToolResult.saying(
+            Message.joined("\n", [reverted.text, Message("Read these files again before you change them.")])
+        )
 
     async def _revert(self, arguments: RevertArguments, context: RunContext) -> "Revert":
         from jace.agent_core.features.undo.revert import Revert

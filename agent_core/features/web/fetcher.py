@@ -26,7 +26,7 @@ from jace.agent_core.features.web.stepfun import call
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text import one_line, printable
 from jace.agent_core.text.decoding import guess, has_controls
-from jace.agent_core.text.language import Message, marked, tr
+from jace.agent_core.text.language import Message, marked, noted, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace import pdfs
 
@@ -94,8 +94,8 @@ async def _pdf(got: Download, seconds: float) -> Document:
         file.seek(0)
         # Secrets are masked in the result, as for any page.
         pages = await pdfs.read_pages(file, url, str, lambda _: _PDF_CHARACTERS, seconds=seconds)
-    rest = f"\n[Only {pages.extent}. For the rest, download it and read that file.]" if pages.footer else ""
-    return Document(url, pages.text + rest)
+    rest = noted("[Only {extent}. For the rest, download it and read that file.]", extent=pages.extent)
+    return Document(url, f"{pages.text}\n{rest}" if pages.footer else pages.text)
 
 
 def _check_status(got: Download, words: str, title: str, *, is_html: bool, stub: bool) -> None:

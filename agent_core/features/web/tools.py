@@ -12,8 +12,8 @@ from jace.agent_core.events import Notice
 from jace.agent_core.events.display import Display
 from jace.agent_core.features.web.services import Service, how_to_get_search, searchers
 from jace.agent_core.features.web.settings import WebSettings
-from jace.agent_core.text import count, one_line
-from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import Message, marked, noted, plural, tr
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 
@@ -76,7 +76,7 @@ class WebSearch(Tool[SearchArguments]):
             context.emit(Notice(text=tr("Trying {name} instead. {error}", name=service.name, error=error)))
             hits = await search(service, query, wanted, self._runner)
         entries = _listed(hits, _room(context))
-        text = as_data("\n\n".join(entries), service.name) if hits else "No results. Try other words."
+        text = as_data("\n\n".join(entries), service.name) if hits else noted("No results. Try other words.")
         note = plural("{n} result, {service}", "{n} results, {service}", len(entries), service=service.name)
         return ToolResult(text, Display(verb=marked("Search the web"), subject=query, note=note))
 
@@ -142,16 +142,23 @@ class WebFetch(Tool[FetchArguments]):
             )
         room = context.room_for(document.text[start : start + _room(context)], _room(context))
         page = await asyncio.to_thread(page_of, document.text, start, room)
-        title = f"Title: {document.title}\n\n" if document.title and not start else ""
-        lines = [as_data(title + page.text, document.url) if total else f"{document.url} has no text."]
+        title = noted("Title: {title}", title=document.title) + "\n\n" if document.title and not start else ""
+        lines = [as_data(title + page.text, document.url) if total else noted("{url} has no text.", url=document.url)]
         if page.end < total:
-            lines.append(f"[Characters {start} to {page.end} of {total}. Go on with offset={page.end}.]")
+            lines.append(
+                noted(
+                    "[Characters {start} to {end} of {total}. Go on with offset={end}.]",
+                    start=start,
+                    end=page.end,
+                    total=total,
+                )
+            )
         elif start:
-            lines.append(f"[Characters {start} to {total}: the end.]")
+            lines.append(noted("[Characters {start} to {total}: the end.]", start=start, total=total))
         if document.cut:
             limit = context.config.table(WebSettings).max_bytes
-            size = f"{limit / 2**20:g} MB" if limit % 2**20 == 0 else count(limit, "byte")
-            lines.append(f"[The page is larger than the limit of {size}. The rest was not read.]")
+            size = f"{limit / 2**20:g} MB" if limit % 2**20 == 0 else Message.plural("{n} byte", "{n} bytes", limit)
+            lines.append(noted("[The page is larger than the limit of {size}. The rest was not read.]", size=size))
         note = (
             plural("{n} character", "{n} characters", total)
             if page.end - start == total

@@ -14,7 +14,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.events import MaskedStream
 from jace.agent_core.text import duration_message
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.tools.arguments import Arguments, Unlisted
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.command_output import (
@@ -198,7 +198,7 @@ class JobArguments(Arguments, frozen=True):
     @classmethod
     def tidy(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("text") and values.get("action") in ("stop", "close"):
-            raise ValueError("text goes with the action type")
+            raise ValueError(noted("text goes with the action type"))
         return values | {"action": "type"} if values.get("text") else values
 
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 from jace.agent_core.errors import JaceError
 from jace.agent_core.policy.shell.line import Command
 from jace.agent_core.text import backticks, one_line
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, noted
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.builtin.read import blob_path
@@ -51,7 +51,7 @@ async def unread_output(run: ShellRun, root: Path) -> Unread:
     if short:
         return Unread(f"{short}\n[Digest. {_pointer(run)}]", text)
     if excerpt.shortened and run.log.exists():
-        return Unread(f"{text}\n[{_pointer(run)}]")
+        return Unread(f"{text}\n[{noted(_pointer(run))}]")
     return Unread(text if text.strip() else "")
 
 
@@ -70,9 +70,13 @@ async def totals_of(run: ShellRun, folder: Path) -> str:
     return await asyncio.to_thread(work) if _MAY_COUNT.search(run.output.latest) else ""
 
 
-def _pointer(run: ShellRun) -> str:
-    part = "Whole" if run.output.log_complete else "First part of the"
-    return f"{part} output: read_file or grep_code {blob_path(run.log.name)}"
+def _pointer(run: ShellRun) -> Message:
+    return Message(
+        "Whole output: read_file or grep_code {log}"
+        if run.output.log_complete
+        else "First part of the output: read_file or grep_code {log}",
+        log=blob_path(run.log.name),
+    )
 
 
 async def digested(run: ShellRun, excerpt: Excerpt, root: Path) -> str:

@@ -18,8 +18,8 @@ from jace.agent_core.llm.tool_aliases import Values
 from jace.agent_core.policy.action import Action
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.redact import MASK
-from jace.agent_core.text import some
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text import some, some_message
+from jace.agent_core.text.language import Message, marked, noted
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.arguments import Arguments, Unlisted
 from jace.agent_core.tools.base import RunContext
@@ -66,11 +66,11 @@ class EditArguments(Arguments, frozen=True):
     def __post_init__(self) -> None:
         options = self.replace_all or self.expected_replacements or self.cell
         if self.edits and (self.old_string or self.new_string or options):
-            raise ValueError("give either edits, or old_string and new_string with their options")
+            raise ValueError(noted("give either edits, or old_string and new_string with their options"))
         if not self.edits and (self.old_string is None or self.new_string is None):
-            raise ValueError("old_string and new_string are required")
+            raise ValueError(noted("old_string and new_string are required"))
         if not (self.path or (self.edits and self.edits[0].path)):
-            raise ValueError("path is required")
+            raise ValueError(noted("path is required"))
 
     def each(self) -> list[Edit]:
         """The edits in order, each with a path: its own, or else that of the edit before it, or else the call's."""
@@ -201,7 +201,7 @@ class _Target:
         known = file.data is None or self._context.seen.get(file.path) == files.digest(file.data)
         if file.data is not None and self._text == file.text:
             display = diff_display(verb, file.name, unified("", ""))
-            return Plan(file.path, file.data, file.data, display, f"{file.name} is unchanged.", known)
+            return Plan(file.path, file.data, file.data, display, noted("{name} is unchanged.", name=file.name), known)
         after, notes = file.encode(self._text, self._context)
         display = diff_display(verb, file.name, diff := file.diff(self._text, after, self._context))
         lines = ",".join(map(str, diff.lines[:_LISTED])) + (",…" if len(diff.lines) > _LISTED else "")
@@ -312,8 +312,9 @@ def _expand_globs(given: list[Edit], context: RunContext, stop: Event) -> tuple[
         for path in search.holding(edit) if globbed else [edit.path]:
             done.append(replace(edit, path=path))
             search.follow(done[-1])
-    left_out = some(list(search.left_out), 5)
-    return done, left_out and f"\n[Not searched, being protected, unreadable or too large: {left_out}.]"
+    names = some_message(list(search.left_out), 5)
+    note = noted("[Not searched, being protected, unreadable or too large: {names}.]", names=names)
+    return done, f"\n{note}" if names else ""
 
 
 class _GlobSearch:

@@ -12,9 +12,8 @@ from msgspec import Meta
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count
 from jace.agent_core.text.decoding import legible
-from jace.agent_core.text.language import marked, plural, tr
+from jace.agent_core.text.language import Message, marked, noted, plural, tr
 from jace.agent_core.tools.arguments import Arguments, Unlisted
 from jace.agent_core.tools.base import RunContext, ToolResult
 from jace.agent_core.tools.builtin.listing import FolderTool, locate, within
@@ -135,9 +134,10 @@ class GrepCode(FolderTool[GrepArguments]):
                 findings = await masked_search(workspace, paths(), start, environ, context.secrets, stop)
         note = plural("{n} file", "{n} files", len(findings.counts))
         if not findings.counts:
-            among = f" in files that end in {' '.join(arguments.endings())}" if arguments.type else ""
-            left_out = "" if findings.log else " Ignored, binary and protected files are left out."
-            text, note = f"No matches{among}.{left_out}", tr("0 matches")
+            endings = " ".join(arguments.endings())
+            none = Message("No matches in files that end in {endings}." if endings else "No matches.", endings=endings)
+            left_out = "" if findings.log else Message("Ignored, binary and protected files are left out.")
+            text, note = noted(Message.joined(" ", [none, left_out])), tr("0 matches")
         elif query.mode == "content":
             shape = (arguments.context, arguments.before, arguments.after, arguments.output_mode, findings.log)
             excerpts = Excerpts(findings, all(each is None for each in shape), context.secrets.mask)
@@ -169,5 +169,6 @@ def _file_list(findings: Findings) -> str:
             break
         rows.append(row)
     if findings.more or room < 0:
-        rows.append(f"[Stopped after {count(len(rows), 'file')}. Narrow the search, or raise max_results.]")
+        shown = Message.plural("{n} file", "{n} files", len(rows))
+        rows.append(noted("[Stopped after {files}. Narrow the search, or raise max_results.]", files=shown))
     return legible("\n".join(rows))

@@ -13,7 +13,7 @@ from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
 from jace.agent_core.text.decoding import legible
-from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text.language import Message, marked, noted, plural, tr
 from jace.agent_core.tools.arguments import Arguments, Unlisted
 from jace.agent_core.tools.base import A, RunContext, Tool, ToolResult
 from jace.agent_core.workspace import files
@@ -70,9 +70,11 @@ class ListDir(FolderTool[ListArguments]):
     async def run(self, arguments: ListArguments, context: RunContext) -> ToolResult:
         path, name = locate(arguments.path, context)
         rows, total = await asyncio.to_thread(_list, path, name, _limit(arguments.limit, context), context)
-        more = f"\n[{total - len(rows):,} more. Use glob_files to find particular ones.]" if total > len(rows) else ""
+        text = " ".join(rows)
+        if total > len(rows):
+            text += "\n" + noted("[{n:,} more. Use glob_files to find particular ones.]", n=total - len(rows))
         display = Display(verb=self.verb, subject=name, note=plural("{n} entry", "{n} entries", total))
-        return ToolResult(legible(" ".join(rows) + more) or "[The folder is empty.]", display)
+        return ToolResult(legible(text) or noted("[The folder is empty.]"), display)
 
 
 def _list(path: Path, name: str, limit: int, context: RunContext) -> tuple[list[str], int]:
@@ -91,7 +93,7 @@ def _row(entry: os.DirEntry[str]) -> str:
         if entry.is_dir():
             return f"{name}/"
         if not entry.is_file():
-            return f"{name} (not a regular file)"
+            return noted("{name} (not a regular file)", name=name)
         return f"{name} ({files.size(size)})" if (size := entry.stat().st_size) >= _LARGE_BYTES else name
     except OSError:
         return name
@@ -129,7 +131,7 @@ class GlobFiles(FolderTool[GlobArguments]):
             paths = await asyncio.to_thread(find)
         rows, note = by_folder(paths[:limit]), plural("{n} file", "{n} files", len(paths))
         if len(paths) > limit:
-            rows.append(f"[Only the first {limit} are shown. Narrow the pattern or the path.]")
+            rows.append(noted("[Only the first {n} are shown. Narrow the pattern or the path.]", n=limit))
             note = tr("over {found}", found=plural("{n} file", "{n} files", limit))
-        text = legible("\n".join(rows)) or "No files match. To look in an ignored folder, give it as path."
+        text = legible("\n".join(rows)) or noted("No files match. To look in an ignored folder, give it as path.")
         return ToolResult(text, Display(verb=self.verb, note=note).worded(subject=within(arguments.pattern, name)))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text.language import Message, marked, noted, plural, tr
 from jace.agent_core.text.regex import regex
 from jace.agent_core.tools.arguments import Arguments, Unlisted
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
@@ -93,7 +93,9 @@ class ReadFile(Tool[ReadArguments]):
         with stop_on_exit() as stop:
             page, digest, rest = read() if is_quick else await asyncio.to_thread(read)
         if page.encoding is None:
-            text = f"{name} is a binary file of {files.size(page.size)}. Inspect it with a command."
+            text = noted(
+                "{name} is a binary file of {size}. Inspect it with a command.", name=name, size=files.size(page.size)
+            )
             return ToolResult(text, Display(verb=self.verb, subject=name, path=name, note=tr("binary")), binary=True)
         if not page.lines and column > 1:
             raise ToolError(
@@ -123,13 +125,19 @@ class ReadFile(Tool[ReadArguments]):
             last=last,
             total=page.total,
         )
-        rows = list(page.lines) or ["[The file is empty.]"]
+        rows = list(page.lines) or [noted("[The file is empty.]")]
         if page.cut_at:
-            rows.append(f"[Line {last} is too long and was cut. Go on with offset={last}, column={page.cut_at}.]")
+            rows.append(
+                noted(
+                    "[Line {line} is too long and was cut. Go on with offset={line}, column={column}.]",
+                    line=last,
+                    column=page.cut_at,
+                )
+            )
         if page.more:
-            rows.append(f"[Shown: {extent}. Go on with offset={last + 1}.]")
+            rows.append(noted("[Shown: {extent}. Go on with offset={offset}.]", extent=extent, offset=last + 1))
         if rest:
-            rows += ["[The rest defines, by line. Read what you need with offset and limit.]", rest]
+            rows += [noted("[The rest defines, by line. Read what you need with offset and limit.]"), rest]
         note = extent.local if page.more or page.cut_at or offset > 1 else plural("{n} line", "{n} lines", last)
         if page.note:
             rows.append(page.note)

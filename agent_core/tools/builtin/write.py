@@ -16,8 +16,7 @@ from msgspec import Meta, Struct
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.display import Display
 from jace.agent_core.policy.action import Action
-from jace.agent_core.text import count
-from jace.agent_core.text.language import Message, marked
+from jace.agent_core.text.language import Message, marked, noted, tr
 from jace.agent_core.tools.arguments import Arguments
 from jace.agent_core.tools.base import RunContext, Tool, ToolResult
 from jace.agent_core.tools.builtin.file_change import File, FileChange, Plan, diff_display, utf8
@@ -61,12 +60,18 @@ class WriteFile(FileChange[WriteArguments]):
         new = edits.overwrite(old, context.secrets.restore(content, old.replace("\r\n", "\n")))
         if before is not None and file.encoding.as_decoded(new) == old:
             display = diff_display(self.verb, name, unified("", ""))
-            return [Plan(path, before, before, display, f"{name} already has this content.", known=True)]
+            return [
+                Plan(path, before, before, display, noted("{name} already has this content.", name=name), known=True)
+            ]
         # An empty file holds nothing to lose, unless somebody has emptied it since it was read.
         if before is not None and context.seen.get(path, _EMPTY) != files.digest(before):
             raise ToolError(_refusal(file, files.digest(before), context))
         after, notes = file.encode(new, context, whole=True)
-        report = f"{'Created' if before is None else 'Wrote'} {name} ({count(len(split_lines(new)), 'line')}).{notes}"
+        lines = Message.plural("{n} line", "{n} lines", len(split_lines(new)))
+        report = (
+            noted("Created {name} ({lines})." if before is None else "Wrote {name} ({lines}).", name=name, lines=lines)
+            + notes
+        )
         return [
             Plan(path, before, after, diff_display(self.verb, name, file.diff(new, after, context)), report, known=True)
         ]
@@ -130,7 +135,7 @@ class CreateProject(Tool[ProjectArguments]):
             verb=self.verb,
             subject=f"{arguments.name} ({arguments.type})",
             kind="diff",
-            body="\n".join(f"File {name}\n{diff.body}" for name, diff in diffs.items()),
+            body="\n".join(f"{tr('File')} {name}\n{diff.body}" for name, diff in diffs.items()),
             added=sum(diff.added for diff in diffs.values()),
         ).worded(note=Message.plural("{n} file", "{n} files", len(planned)))
 
@@ -141,7 +146,11 @@ class CreateProject(Tool[ProjectArguments]):
                 await workspace.write(path, None, text.encode())
             seen[path] = files.digest(text.encode())
         project = _render(arguments)
-        rows = [f"Created in {arguments.name}:", *project.contents, f"In that folder, test it with: {project.test}"]
+        rows = [
+            noted("Created in {name}:", name=arguments.name),
+            *project.contents,
+            noted("In that folder, test it with: {command}", command=project.test),
+        ]
         return ToolResult("\n".join(rows), seen=seen)
 
 

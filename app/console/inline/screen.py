@@ -23,6 +23,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.display import mode_name
 from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.search import IndexProgress
 from jace.agent_core.text import one_line, tokens
@@ -80,8 +81,11 @@ class Status:
         running = tr("running") + (elapsed(now - self._started)[1:] if self._started else "")
         facts = (
             (one_line(status.model, max(12, width // 4)) or tr("no model"), palette.text),
-            (status.mode if status.mode != "react" else "", palette.accent),
-            (status.permissions_shown, palette.muted if status.permissions_shown == "ask" else palette.warning),
+            (mode_name(status.mode) if status.mode != "react" else "", palette.accent),
+            (
+                status.permissions_shown,
+                palette.muted if status.permissions_shown == mode_name("ask") else palette.warning,
+            ),
             (tr("waiting for you"), palette.warning) if asking else (running if busy else "", palette.accent),
             (self._context, palette.muted),
             (bill.local_amount if bill.cost else "", palette.muted),

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 from jace.agent_core import events as ev
+from jace.agent_core.events.display import local_diff, with_local_notes
 from jace.agent_core.events.plain_text import Narration, report_text, running_line, summary_line
 from jace.agent_core.text import printable
 from jace.agent_core.text.language import plural, tr
@@ -99,10 +100,10 @@ class Printer:
     def _detail(self, event: ev.ToolFinished) -> None:
         display = event.display
         if display.kind == "diff" and event.status == "ok" and display.body != self.previewed:
-            self.line(display.body)
+            self.line(with_local_notes(local_diff(display.body), event.local_notes))
         elif display.kind == "command" and display.note and event.status in ("ok", "error") and not display.folded:
             text = display.body or event.local_text or (self._read_blob(event.blob) if event.blob else event.text)
-            lines = text.splitlines()
+            lines = with_local_notes(text, event.local_notes).splitlines()
             by_user = event.call_id.startswith("user_")
             shown = lines if by_user else lines[-self.output_lines :]
             if left_out := len(lines) - len(shown):

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from jace.agent_core import events as ev
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events.client import State, half_width, is_command
-from jace.agent_core.events.display import Display
+from jace.agent_core.events.display import Display, local_diff
 from jace.agent_core.events.questions import Option
 from jace.agent_core.protocol import SessionProtocol
 from jace.agent_core.settings.config import Config
@@ -166,7 +166,15 @@ class PlainDialogue:
 
     def preview(self, display: Display) -> None:
         self._printer.previewed = display.body
-        self.tell(revealed(f"$ {display.body}" if display.kind == "command" else display.body))
+        self.tell(
+            revealed(
+                f"$ {display.body}"
+                if display.kind == "command"
+                else local_diff(display.body)
+                if display.kind == "diff"
+                else display.body
+            )
+        )
 
     async def choose(self, menu: Menu) -> str:
         keys = ", ".join(

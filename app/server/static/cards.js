@@ -76,15 +76,16 @@ export class ToolCall extends Card {
     this.opener = this.head.appendChild(button(tr("Transcript"), pressed, ".quiet"));
   }
 
-  end({ status, display = this.display, text: english = "", local_text, seconds = 0 }) {
-    const text = local_text || english;
+  end({ status, display = this.display, text: english = "", local_text, local_notes = [], seconds = 0 }) {
+    const local = (text) => local_notes.reduce((text, [note, translated]) => text.split(note).join(translated), text);
+    const text = local(local_text || english);
     const notes = [status !== "ok" && tr(status), display.totals || display.note, seconds >= 1 && duration(seconds)];
     this.title(display.verb, display.subject, notes.filter(Boolean).join(" · "));
     // The head cuts a long subject short, and a refused edit has both a diff and a reason.
     const reason = status !== "ok" && display.kind === "diff" && display.body;
     this.finish(status, () => [
       display.subject.length > 40 && el("pre.output.command", printable(display.subject)),
-      displayBody(display, text),
+      displayBody({ ...display, body: local(display.body ?? "") }, text),
       reason && el("pre.output", printable(text)),
     ]);
   }

@@ -1,7 +1,7 @@
 // The body of a tool call or a preview: a diff with line numbers, or plain text.
 
 import { el } from "./dom.js";
-import { tr } from "./language.js";
+import { marked, tr } from "./language.js";
 import { printable } from "./text.js";
 
 const KINDS = { "+": ".added", "-": ".removed" };
@@ -13,6 +13,12 @@ export function displayBody(display, fallback = "", clean = printable) {
   return display.kind === "diff" && display.body ? diff(text) : el("pre.output", text);
 }
 
+marked("No newline at end of file");
+marked("The rest of this diff is too long to show");
+
+/** A remark after a backslash, and the verb of a file's heading, are Jace's words. */
+const localLine = (line) => (line[0] === "\\" ? `\\ ${tr(line.slice(2))}` : line.replace(/^[A-Z][a-z]+(?= )/, (verb) => tr(verb)));
+
 function diff(text) {
   let before = 0;
   let after = 0;
@@ -23,7 +29,7 @@ function diff(text) {
     .map((line) => {
       const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/);
       if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
-      if (hunk || !/^[-+ ]/.test(line)) return row(".hunk", "", line[0] === "\\" ? `\\ ${tr("No newline at end of file")}` : line);
+      if (hunk || !/^[-+ ]/.test(line)) return row(".hunk", "", localLine(line));
       if (line[0] !== "+") before++;
       if (line[0] !== "-") after++;
       return row(KINDS[line[0]] ?? "", String((line[0] === "-" ? before : after) - 1), line);

@@ -4,7 +4,7 @@ import { call, threadPath } from "./api.js";
 import { giveBack } from "./composer.js";
 import { $, el } from "./dom.js";
 import { addTab, clearDrawer, showTab } from "./drawer.js";
-import { tr } from "./language.js";
+import { marked, tr } from "./language.js";
 import { questionPanel } from "./questions.js";
 import { Team } from "./team.js";
 import { money, tokens } from "./text.js";
@@ -92,8 +92,10 @@ export class View {
   }
 }
 
+const MODES = { plan: marked("plan"), team: marked("team"), attempts: marked("attempts") };
+
 function showStatus({ folder, model, mode }) {
   $("#project").textContent = folder.split(/[\\/]/).at(-1);
   $("#project").title = folder;
-  $("#model").textContent = [model || tr("Connect a model"), mode !== "react" && mode].filter(Boolean).join(" · ");
+  $("#model").textContent = [model || tr("Connect a model"), MODES[mode] && tr(MODES[mode])].filter(Boolean).join(" · ");
 }

@@ -11,12 +11,12 @@ from support.screen import QUICK, using
 from support.terminal import Terminal, installed
 
 KEYS = "ctrl|alt|shift|tab|enter|esc|pageup|pagedown|up|down|left|right|space"
-NAMES = rf"\b(?:{KEYS}|Jace|jace|shell|token|ask|edits|sandboxed|auto|read-only)\b|/\w+(?: ids)?"
+NAMES = rf"\b(?:{KEYS}|Jace|jace|shell|token)\b|/\w+(?: ids)?"
 PAGE_DOWN = "\x1b[6~"
 
 
 def english(terminal):
-    """The English phrases on the screen, but for the names of keys, commands and modes."""
+    """The English phrases on the screen, but for the names of keys and commands."""
     return re.findall(r"(?<![\w/.-])[A-Za-z]{2,}[,.:]? [A-Za-z]{2,}\b", re.sub(NAMES, "|", terminal.text))
 
 
@@ -37,11 +37,13 @@ def test_the_screen_speaks_chinese_and_the_model_still_reads_english(server, pro
         assert english(terminal) == []
 
     with Terminal([installed("jace-tui")], project, env=os.environ | {"LANG": "zh_CN.UTF-8"}) as terminal:
-        shows("说说要改什么", "运行命令、附加文件", "? 快捷键", "个工具")
+        shows("说说要改什么", "运行命令、附加文件", "? 快捷键", "个工具", "先询问")
         terminal.submit("改一下")
         shows("编辑 a.txt？", "y 批准", "n 拒绝", "等你回答", "esc 停止")
         terminal.send("y")
         shows("改好了。", "2 步", "1 个文件")
+        terminal.submit("/permissions 只读")
+        shows("─ 只读 ─")
         terminal.submit("/help")
         shows("速览", "查看它的参数", "/new", "/resume", "/config", "/theme")
         terminal.submit("/keys")

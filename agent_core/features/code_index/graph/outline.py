@@ -8,7 +8,7 @@ from jace.agent_core.features.code_index.graph.facts import TYPES
 from jace.agent_core.features.code_index.graph.links import Links
 from jace.agent_core.features.code_index.graph.symbols import is_test
 from jace.agent_core.llm.tokens import estimate
-from jace.agent_core.text import count
+from jace.agent_core.text.language import Message, marked
 
 _GUESS, _OWN_FILE, _TEST = 0.05, 0.2, 0.2
 """How much less a use counts that is guessed, in the symbol's own file, or in a test."""
@@ -44,7 +44,7 @@ def outline(links: Links, paths: Sequence[str], tokens: int) -> str:
         by_file[symbol.path].append(_line(symbol, holders))
     lines = [line for each in by_file.values() for line in each]
     missing = len(holders.keys() - shown)
-    return "\n".join([*lines, _ending(missing)] if missing else lines) or "It defines no class or function."
+    return "\n".join([*lines, _ending(missing)] if missing else lines) or marked("It defines no class or function.")
 
 
 def _rank(links: Links, symbol: Symbol) -> float:
@@ -67,4 +67,10 @@ def _line(symbol: Symbol, holders: dict[Symbol, Symbol | None]) -> str:
 
 
 def _ending(missing: int) -> str:
-    return f"… {count(missing, 'less used symbol')} left out. Name a path, or give more tokens."
+    return str(
+        Message.plural(
+            "… {n} less used symbol left out. Name a path, or give more tokens.",
+            "… {n} less used symbols left out. Name a path, or give more tokens.",
+            missing,
+        )
+    )

@@ -5,8 +5,7 @@ from functools import partial
 from itertools import groupby
 
 from jace.agent_core.events.graph import Answer, Branch, Impact, Neighbours, Row, Symbol
-from jace.agent_core.text import count
-from jace.agent_core.text.language import Message, speaking, tr
+from jace.agent_core.text.language import Message, plural, tr
 
 _LISTED = 20
 _NAMED = 8
@@ -21,9 +20,8 @@ def answer_text(answer: Answer) -> str:
 def brief_text(answer: Answer, room: int, guesses: bool) -> str:
     """The answer for a model, in `room` characters. Every list is cut to one length, so no relation goes missing."""
     most = len(answer.edges())
-    with speaking("en"):
-        while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
-            most = most * 3 // 4
+    while len(text := "\n".join(_lines(answer, partial(_brief, most=most, guesses=guesses)))) > room and most > 1:
+        most = most * 3 // 4
     return text[:room]
 
 
@@ -103,7 +101,7 @@ def _brief(branches: Sequence[Branch], most: int, guesses: bool, indent: str = "
     counted = not guesses and len(guessed) > _FEW_GUESSES
     wanted = exact if counted else [*exact, *guessed]
     for (doubt, path), group in groupby(wanted[:most], lambda each: (each.guessed, each.edges[0].path)):
-        start, names = f"{indent}{'guessed: ' if doubt else ''}{path}: ", []
+        start, names = f"{indent}{tr('guessed') + ': ' if doubt else ''}{path}: ", []
         for branch in group:
             names.append(_at_lines(branch))
             if branch.further:
@@ -113,10 +111,10 @@ def _brief(branches: Sequence[Branch], most: int, guesses: bool, indent: str = "
         if names:
             yield start + "; ".join(names)
     if len(wanted) > most:
-        yield f"{indent}… {len(wanted) - most:,} more"
+        yield indent + tr("… {n:,} more", n=len(wanted) - most)
     if counted:
-        files = count(len({each.edges[0].path for each in guessed}), "file")
-        yield f"{indent}{len(guessed):,} guessed, in {files}. To list them, give guesses=true."
+        files = plural("{n} file", "{n} files", len({each.edges[0].path for each in guessed}))
+        yield indent + tr("{n:,} guessed, in {files}. To list them, give guesses=true.", n=len(guessed), files=files)
 
 
 def _at_lines(branch: Branch) -> str:
