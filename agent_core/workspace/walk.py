@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -77,7 +78,17 @@ def paths_below(top: Path) -> Iterator[Path]:
 
 
 def remove_folder(top: Path) -> None:
-    """Delete as much of a folder as can be, however deep it is."""
+    """Delete as much of a folder as can be, however deep it is, with what git or a test has made read-only in it."""
+    _remove_writable(top)
+    for parent, folders, files in () if top.is_symlink() else folders_below(top):
+        for path in (Path(parent, name) for name in (os.curdir, *folders, *files)):
+            with suppress(OSError):
+                if not path.is_symlink() and (path.is_dir() or os.name == "nt"):
+                    path.chmod(stat.S_IRWXU)
+    _remove_writable(top)
+
+
+def _remove_writable(top: Path) -> None:
     try:
         shutil.rmtree(top, ignore_errors=True)
     except RecursionError:

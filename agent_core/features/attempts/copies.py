@@ -37,6 +37,8 @@ class Copies:
         """The worktrees that the user has been sent to, which outlast the round."""
         self.passed_over: set[str] = set()
         """Those that lost to another, and so go even with files that git cannot keep."""
+        self._unchanged: set[str] = set()
+        """Those that ended with nothing to save."""
         self._runner, self._merger = runner, runner.feature(Merges).merger
         self._blobs = blobs or runner.log.blobs
         self._prefix = attempt_name(round_id, "")
@@ -83,10 +85,11 @@ class Copies:
         """Stop what runs in a worktree, and save its work, unless that was done when the attempt ended."""
         await self._runner.leave(self.worktrees.root(name))
         tree = (await self.worktrees.all()).get(name)
-        if tree is None or self._bundle(name).exists() or not self.worktrees.root(name).is_dir():
+        if not tree or name in self._unchanged or self._bundle(name).exists() or not self.worktrees.root(name).is_dir():
             return
         checkout, files = self.worktrees.checkout(tree), f"{(await self.worktrees.now(tree)).commit}^{{tree}}"
         if await checkout.find(files) == await checkout.find(f"{tree.base}^{{tree}}"):
+            self._unchanged.add(name)
             return
         commit = await checkout.git("commit-tree", "--no-gpg-sign", "-m", name, "-p", tree.base, files)
         await checkout.git("update-ref", _SAVED, commit)

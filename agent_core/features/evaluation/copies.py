@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import shutil
-import stat
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -25,7 +24,7 @@ from jace.agent_core.text.decoding import readable
 from jace.agent_core.workspace.dependencies import installed_folders, lend_dependencies, site_packages
 from jace.agent_core.workspace.git import run_git
 from jace.agent_core.workspace.shell import environment, shell_command
-from jace.agent_core.workspace.walk import folders_below, remove_folder
+from jace.agent_core.workspace.walk import remove_folder
 from jace.agent_core.workspace.workspace import Workspace
 
 _GIT_SECONDS = 900
@@ -190,14 +189,4 @@ def _own_releases(project: Path, installed: Sequence[Path]) -> Iterator[Path]:
 
 
 async def remove(folder: Path) -> None:
-    """Delete a folder, with what git or a test has made read-only in it."""
-
-    def unlock_and_delete() -> None:
-        remove_folder(folder)
-        for parent, folders, files in folders_below(folder):
-            for path in (Path(parent, name) for name in (*folders, *files)):
-                if not path.is_symlink() and (path.is_dir() or os.name == "nt"):
-                    path.chmod(stat.S_IRWXU)
-        remove_folder(folder)
-
-    await asyncio.to_thread(unlock_and_delete)
+    await asyncio.to_thread(remove_folder, folder)

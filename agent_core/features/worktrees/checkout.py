@@ -4,8 +4,9 @@ import asyncio
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from jace.agent_core.workspace.git import Repository, path_list, run_git, withou
 from jace.agent_core.workspace.workspace import Finished, Workspace
 
 _SECONDS = 600
+_LARGE_INDEX = 1_000_000
+"""In bytes, which is some 10,000 files."""
 _AUTHOR = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -128,6 +131,14 @@ class Checkout(Struct):
         """Have git overlook the changes to tracked files, which `git merge` would otherwise save as objects."""
         if paths and (tracked := set(paths) & set(await self.names("ls-files"))):
             await self.git("update-index", "--assume-unchanged", "-z", "--stdin", paths=tracked)
+
+    async def settle(self) -> None:
+        """Refresh a large index, if it is new. Till then, git reads every file of its last second in each command."""
+        with suppress(OSError):
+            index = (self.git_dir / "index").stat()
+            if index.st_size > _LARGE_INDEX:
+                await asyncio.sleep(min(1.02, int(index.st_mtime) + 1.02 - time.time()))
+                await self.git("update-index", "-q", "--unmerged", "--refresh", fine=(0, 1, 128))
 
     async def merge_text(self, base: bytes, ours: bytes, theirs: bytes, scratch: Path) -> tuple[bytes, bool]:
         """Merge two sides' changes to a text, and say whether none conflicted. Where they do, `theirs` is taken."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jace.agent_core.engine.feature import Feature, Mode
@@ -14,6 +15,7 @@ from jace.agent_core.events import AssistantMessage, UserMessage
 from jace.agent_core.events.messages import Reply
 from jace.agent_core.features.plans.feature import Plans
 from jace.agent_core.features.plans.job import Job
+from jace.agent_core.settings.config import Config
 from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.tools.calls import Call
@@ -41,6 +43,10 @@ class Merges(Feature):
         self._runner.feature(Plans).in_worktree = self._carry_out
         if any(context.config.folder("worktrees").glob("merging/*/merge.json")):
             await self.merger.recover()
+        if any((trash := trash_folder(context.config)).glob("*")):
+            from jace.agent_core.workspace.trash import empty_trash
+
+            empty_trash(trash)
 
     async def before_tool(self, call: Call, context: RunContext) -> Message | None:
         """An install in a copy of the project, which only those have variables for, must stay in that copy."""
@@ -81,3 +87,8 @@ class Merges(Feature):
             AssistantMessage(reply=Reply(text=str(answer)), composed=True, local_text=answer.translation)
         )
         return Ending("success", str(answer))
+
+
+def trash_folder(config: Config) -> Path:
+    """Where the large worktrees of all projects lie while they are being deleted."""
+    return config.folder("worktrees") / ".trash"

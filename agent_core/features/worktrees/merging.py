@@ -103,6 +103,7 @@ class Merger:
             return outcome == "allow" or (outcome == "ask" and file.name.startswith(".env") and is_secret_path(file))
 
         self._runner.workspace(worktrees.root(tree.name)).variables = await worktrees.lend(tree, may_copy)
+        await worktrees.checkout(tree).settle()
 
     async def carry_out(self, job: Job, work: Worker) -> Ending:
         """Do a plan's task in a worktree. Its own worker resolves any conflict."""

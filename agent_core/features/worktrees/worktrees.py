@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from difflib import unified_diff
 from itertools import count
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from msgspec import Struct, field
 from jace.agent_core.errors import ToolError
 from jace.agent_core.events.data import Data
 from jace.agent_core.features.worktrees.checkout import Capture, Checkout
+from jace.agent_core.features.worktrees.feature import trash_folder
 from jace.agent_core.features.worktrees.pending import File, uncancelled
 from jace.agent_core.secrets.secrets import Secrets
 from jace.agent_core.settings.atomic import make_private_folder
@@ -27,7 +29,8 @@ from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.dependencies import copy_ignored, is_installed, lend_dependencies
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.walk import paths_below, remove_folder, stop_on_exit
+from jace.agent_core.workspace.trash import move_to_trash
+from jace.agent_core.workspace.walk import paths_below, remove_folder
 from jace.agent_core.workspace.workspace import Workspace
 
 _REBUILT = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".venv", "node_modules"}
@@ -129,7 +132,7 @@ class Worktrees(Struct, frozen=True):
         """Give a worktree what git ignores and its code needs to run. Returns the variables for its commands."""
         top, copy, environ = self.main.top, self.checkout(tree).top, environment(self.config)
         ignored = set(await self.main.names("ls-files", *_IGNORED))
-        folders = tuple(path for path in ignored if path.endswith("/"))
+        folders, stop = tuple(path for path in ignored if path.endswith("/")), Event()
 
         def is_wanted(name: str) -> bool:
             path = self.prefix + name
@@ -144,8 +147,12 @@ class Worktrees(Struct, frozen=True):
             paths = os.pathsep.join(filter(None, (each.get("PYTHONPATH") for each in reversed(lent))))
             return lent[0] | ({"PYTHONPATH": paths} if paths else {})
 
-        with stop_on_exit() as stop:
-            return await uncancelled(asyncio.to_thread(lend))
+        lending = asyncio.ensure_future(asyncio.to_thread(lend))
+        try:
+            return await asyncio.shield(lending)
+        finally:
+            stop.set()
+            await asyncio.wait([lending])
 
     async def capture(self, parent: str, private: Collection[str] = ()) -> Capture:
         """A commit of the user's files as they are now."""
@@ -216,8 +223,7 @@ class Worktrees(Struct, frozen=True):
 
     async def remove(self, tree: Worktree, keep_branch: bool = False) -> bool:
         """Delete its folder. Returns whether its branch stays, as it does if it holds work that is not merged."""
-        top = self.folder / tree.name
-        if top.is_dir():
+        if (self.folder / tree.name).is_dir():
             checkout = self.checkout(tree)
             tip, old = (await self.now(tree)).commit, await self.main.find(tree.branch)
             if old and await checkout.git("rev-list", "-1", old, f"^{tip}"):
@@ -225,7 +231,13 @@ class Worktrees(Struct, frozen=True):
                 parents = ["-p", tip, "-p", old]
                 tip = await checkout.git("commit-tree", "--no-gpg-sign", "-m", "Saved", *parents, f"{tip}^{{tree}}")
             await checkout.git("update-ref", f"refs/heads/{tree.branch}", tip)
+        return await uncancelled(self._remove_saved(tree, keep_branch))
+
+    async def _remove_saved(self, tree: Worktree, keep_branch: bool) -> bool:
+        top = self.folder / tree.name
         if Path(tree.git_dir).exists():
+            if not Path(tree.git_dir, "locked").exists():
+                await asyncio.to_thread(move_to_trash, top, trash_folder(self.config))
             await self.main.git("worktree", "remove", "--force", str(top))
         await self._forget(tree.name)
         if not await self.main.find(tree.branch):
@@ -240,6 +252,7 @@ class Worktrees(Struct, frozen=True):
         await self._delete(name, [f"jace/{name}", f"jace-{name}"])
 
     async def _delete(self, name: str, branches: Collection[str]) -> None:
+        await asyncio.to_thread(move_to_trash, self.folder / name, trash_folder(self.config))
         await asyncio.to_thread(remove_folder, self.folder / name)
         await self.main.git("worktree", "remove", "--force", "--force", str(self.folder / name), fine=(0, 128))
         await self._forget(name)
