@@ -120,7 +120,7 @@ def http(place: Place) -> Iterator[Door]:
                     client.stream("POST", "/api/chat/stream", json=body) as response,
                 ):
                     for piece in response.raise_for_status().iter_bytes():
-                        times += [time.monotonic()] if b"data: " in piece else []
+                        times += [time.monotonic()] if b"data: " in piece or b": progress" in piece else []
                         received += piece
                 note = json.loads(received.rpartition(b"\ndata: ")[2]).get("reason", "")
             times.append(time.monotonic())

@@ -1,5 +1,6 @@
 """`/api/chat`: one message in, and its summary or a simple stream out."""
 
+import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,12 @@ from jace.agent_core import events as ev
 from jace.agent_core.events import Event, Summary
 from jace.agent_core.events.board import AgentEnded, AgentStarted
 from jace.agent_core.events.client import State, is_command
-from jace.agent_core.events.context import Compacted
+from jace.agent_core.events.context import Compacted, Compacting
+from jace.agent_core.events.plain_text import progress_line, running_line
+from jace.agent_core.events.progress import call_title
+from jace.agent_core.events.search import IndexProgress
+from jace.agent_core.text import one_line
+from jace.agent_core.text.language import tr
 from jace.app.headless import summary_fields
 from jace.app.server import sse
 from jace.app.server.problems import Json
@@ -46,13 +52,14 @@ async def _begin(thread: Thread, sent: Chat, attended: bool) -> tuple[State, int
 
 
 async def _stream(thread: Thread, sent: StreamedChat, before: State, request: int) -> AsyncIterator[bytes]:
-    events = ChatEvents(before.session_id, sent.ask)
+    events, progress = ChatEvents(before.session_id, sent.ask), _Progress()
 
     def frames(event: Event) -> list[bytes]:
+        progress.take(event)
         return [sse.frame(name, data) for name, data in events.of(event)]
 
     yield sse.frame("session_id", {"sessionId": before.session_id})
-    async for chunk in sse.follow(thread, before, frames, until=request):
+    async for chunk in sse.follow(thread, before, frames, until=request, progress=progress.comment):
         yield chunk
     summary = await thread.session.wait(request)
     if is_command(sent.message) and summary.answer and not events.has_turn:
@@ -65,6 +72,34 @@ async def _stream(thread: Thread, sent: StreamedChat, before: State, request: in
 
 def _fields(summary: Summary) -> dict[str, Any]:
     return {"sessionId": summary.session_id} | summary_fields(summary)
+
+
+class _Progress:
+    """What the work is at. It is sent as a comment, since a client may know only the stream's first names."""
+
+    def __init__(self) -> None:
+        self._began, self._doing = time.monotonic(), ""
+
+    def take(self, event: Event) -> None:
+        match event:
+            case IndexProgress():
+                self._doing = event.text
+            case ev.ToolOutput() if event.text.strip():
+                self._doing = event.text.strip().splitlines()[-1]
+            case ev.CommandRunning():
+                self._doing = self._doing or running_line(event)
+            case Compacting(active=True):
+                self._doing = tr("Compressing the conversation")
+            case ev.ToolStarted():
+                self._doing = call_title(event.display)
+            case ev.Notice() | ev.Retrying():
+                self._doing = progress_line(event)
+            case ev.ToolFinished() | ev.RequestStarted() | Compacting():
+                self._doing = ""
+
+    def comment(self) -> bytes:
+        seconds = round(time.monotonic() - self._began)
+        return sse.comment("progress", {"seconds": seconds, "doing": one_line(self._doing, 200)})
 
 
 @dataclass

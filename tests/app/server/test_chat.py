@@ -1,4 +1,5 @@
 import asyncio
+import json
 from itertools import groupby
 
 from jace.agent_core.features.background.queue import Queue
@@ -41,6 +42,20 @@ async def test_the_stream_has_the_fixed_names_and_fields(api, server, project):
     assert "nonesuch" in named(found, "tool_error")[0]["error"]
     assert text_of(found) == found[-1].data["answer"] == "It says\n\ntea."
     assert found[0].data["sessionId"] == found[-1].data["sessionId"]
+
+
+async def test_slow_work_is_told_in_comments_and_adds_no_event(serve, server, project):
+    waits = "printf 'one\\ntwo\\342\\200\\250data: 3\\n'; until [ -e go ]; do sleep 0.02; done"
+    server.script(Say(calls=[call("execute_command", command=waits)]), "Done.")
+    api, lines = await serve({"server.ping_seconds": 0.02}, yes=True), []
+    async with api.stream("POST", "/api/chat/stream", json={"message": "Go"}) as response:
+        async for line in response.aiter_lines():
+            lines.append(line)
+            if line.startswith(": ") and json.loads(line.removeprefix(": progress "))["doing"] == "data: 3":
+                (project / "go").touch()
+    events = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
+    assert [name for name, _ in groupby(events)] == ["session_id", "tool_start", "tool_end", "text_delta", "done"]
+    assert sum(line.startswith("data: ") for line in lines) == len(events)
 
 
 async def test_a_reply_that_came_whole_is_streamed_too(serve, server):
