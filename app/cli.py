@@ -4,7 +4,7 @@ import argparse
 import io
 import os
 import sys
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,7 @@ def _main(program: str) -> int:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors=stream.errors)
-    options = flags.parse(program, sys.argv[1:])
+    options = _options(program)
     options.for_people = _is_for_people(options)
     try:
         return _run(options)
@@ -61,17 +61,45 @@ def _main(program: str) -> int:
         return 130
 
 
+def _options(program: str) -> argparse.Namespace:
+    """Read the command line. At a terminal, help and bad usage take a second reading, in the user's language."""
+    if _at_terminal() and "--version" not in sys.argv:
+        with suppress(SystemExit), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            return flags.parse(program, sys.argv[1:])
+        _use_saved_language()
+    return flags.parse(program, sys.argv[1:])
+
+
+def _use_saved_language() -> None:
+    """Follow `ui.language`, for a run that otherwise needs no settings."""
+    from jace.agent_core.settings.load import load
+
+    setting = "auto"
+    with suppress(JaceError, OSError):
+        setting = load(
+            _origin(argparse.Namespace(working_dir=None, config=None, trust=False, subcommand=True))
+        ).settings.ui.language
+    use_language(language_for(setting, os.environ))
+
+
+def _at_terminal() -> bool:
+    return bool(sys.stdout and sys.stdout.isatty())
+
+
 def _is_for_people(options: argparse.Namespace) -> bool:
-    """Whether a person reads the output. Scripts may read that of `-p`, of a pipe and of most subcommands."""
+    """Whether a person reads the output. Scripts may read that of `-p`, of `--json` and of a pipe."""
     if options.subcommand:
-        return getattr(options.subcommand, "FOR_PEOPLE", False) and not getattr(options, "json", False)
-    return options.prompt is None and bool(sys.stdout and sys.stdout.isatty())
+        read = getattr(options.subcommand, "FOR_PEOPLE", False) or _at_terminal()
+        return read and not (options.in_english or getattr(options, "json", False))
+    return options.prompt is None and _at_terminal()
 
 
 def _run(options: argparse.Namespace) -> int:
     _choose_language(options, "auto")
     if hasattr(options.subcommand, "run_unloaded"):
         launch.settle()
+        if options.for_people and _at_terminal():
+            _use_saved_language()
         return int(options.subcommand.run_unloaded(options, _origin(options)))
     if not options.subcommand and options.demo:
         from jace.app.demo.run import demo_session

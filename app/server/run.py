@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import socket
+import sys
 from importlib.metadata import version
 from types import FrameType
 
@@ -21,7 +22,7 @@ from jace.agent_core.llm.client import preload
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.debug_log import start_debug_log
 from jace.agent_core.settings.load import load
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, language_for, speaking, tr
 from jace.app.server.guard import Guard
 from jace.app.server.problems import EXPLAINED, explain
 from jace.app.server.routes import chat, model, page, sessions
@@ -98,14 +99,22 @@ def serve(config: Config, port: str | None, yes: bool) -> int:
         signal.signal(signal.SIGHUP, server.handle_exit)
     with listen(config.settings.server.port) as listener:
         url = f"http://{HOST}:{listener.getsockname()[1]}"
-        # The key follows the #, so that no request carries it in its address.
-        lines = [f"Key: {made}", f"Playground: {url}/#key={made}"] if made else [f"Playground: {url}/"]
         # uvicorn puts in the same handlers only once it runs, and a script may signal as soon as it has read this.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
-        print(f"Jace serves {config.root} at {url}", *lines, "Ctrl+C stops it.", sep="\n", flush=True)
+        _announce(config, url, made)
         server.run([listener])
     return 0
+
+
+def _announce(config: Config, url: str, key: str | None) -> None:
+    at_terminal = sys.stdout and sys.stdout.isatty()
+    with speaking(language_for(config.settings.ui.language, config.origin.environ) if at_terminal else "en"):
+        lines = [tr("Jace serves {folder} at {url}", folder=config.root, url=url)]
+        lines += [tr("Key: {key}", key=key)] if key else []
+        # The key follows the #, so that no request carries it in its address.
+        lines.append(tr("Playground: {url}", url=f"{url}/#key={key}" if key else f"{url}/"))
+        print(*lines, tr("Ctrl+C stops it."), sep="\n", flush=True)
 
 
 def listen(port: int) -> socket.socket:

@@ -6,12 +6,13 @@ import asyncio
 from jace.agent_core.commands.launch import serving
 from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import tr
 
 FOR_PEOPLE = True
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--setup", action="store_true", help="connect a model in this terminal, and exit")
+    parser.add_argument("--setup", action="store_true", help=tr("connect a model in this terminal, and exit"))
     flags.agent_flags(parser)
 
 

@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Iterator
 
 from jace.agent_core.settings.config import Origin
+from jace.agent_core.text.language import tr
 from jace.app import flags
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", choices=("bash", "zsh", "fish"))
-    parser.epilog = (
+    parser.epilog = tr(
         "Save the script in a file, and have your shell's startup file `source` it (in zsh, after compinit)."
     )
 

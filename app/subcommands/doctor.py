@@ -42,8 +42,14 @@ _STATES = {"warn": marked("warn"), "fail": marked("FAIL"), "skip": marked("skip"
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", metavar="NAME", help="try this model in place of the configured one")
-    add("--timeout", type=seconds, default=60, metavar="SECONDS", help="for the model, and for servers (default: 60)")
+    add("--model", metavar="NAME", help=tr("try this model in place of the configured one"))
+    add(
+        "--timeout",
+        type=seconds,
+        default=60,
+        metavar="SECONDS",
+        help=tr("for the model, and for servers (default: 60)"),
+    )
 
 
 def seconds(text: str) -> float:

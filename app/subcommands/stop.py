@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from jace.agent_core.errors import JaceError, SessionError
 from jace.agent_core.settings.config import Origin
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.programs import own_command
 from jace.app.host import registry
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="a live session's id, the start or end of it, or its saved name")
+    parser.add_argument("id", metavar="ID", help=tr("a live session's id, the start or end of it, or its saved name"))
 
 
 def run_unloaded(options: argparse.Namespace, origin: Origin) -> int:
@@ -32,7 +33,7 @@ def run_unloaded(options: argparse.Namespace, origin: Origin) -> int:
             "{wanted!r} fits several live sessions: {ids}.", wanted=wanted, ids=", ".join(entry.id for entry in found)
         )
     registry.stop(found[0].pid)
-    print(f"Stopped session {found[0].id}.")
+    print(tr("Stopped session {id}.", id=found[0].id))
     return 0
 
 

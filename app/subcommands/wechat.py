@@ -9,10 +9,11 @@ from jace.agent_core.commands.launch import serving
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
+from jace.agent_core.text.language import marked, tr
 
 _ACTIONS = {
-    "setup": "bind a WeChat account by a QR code",
-    "start": "let that account drive the agent in this project; read-only but for wechat.allow and --allow",
+    "setup": marked("bind a WeChat account by a QR code"),
+    "start": marked("let that account drive the agent in this project; read-only but for wechat.allow and --allow"),
 }
 _REFUSED = {"yes": "--yes", "add_dir": "--add-dir"}
 
@@ -24,7 +25,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     choices = parser.add_subparsers(dest="action", required=True)
     for name, summary in _ACTIONS.items():
         # Without defaults of their own, these leave the flags alone that came before the action.
-        action = choices.add_parser(name, help=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False)
+        action = choices.add_parser(name, help=tr(summary), argument_default=argparse.SUPPRESS, allow_abbrev=False)
         flags.project_flags(action)
         if name == "start":
             flags.agent_flags(action)

@@ -12,16 +12,17 @@ import pytest
 tool = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "catalogue.py")))
 
 SHOWN = {"Notice", "Report", "said", "Confirm", "Choice", "Option", "Form", "Finding", "notify", "picked", "ToolResult"}
+SHOWN |= {"print", "say", "add_argument"}
 """Calls whose text only a person reads."""
-ALL_SHOWN = ("widgets/", "app/tui/", "app/console/", "app/doctor/", "app/subcommands/doctor.py")
+ALL_SHOWN = ("widgets/", "app/tui/", "app/console/", "app/subcommands/", "app/flags.py", "agent_core/settings/flags.py")
 """Code that writes for nobody else."""
 NOT_SHOWN = {"compile", "search", "match", "fullmatch", "sub", "exception", "debug", "query_one"}
-NOT_SHOWN |= {"add", "add_argument", "ToolSchema", "Request", "Attachment", "error", "critical", "work"}
+NOT_SHOWN |= {"add", "ToolSchema", "Request", "Attachment", "error", "critical", "work"}
 PROSE = re.compile(r"(?<![\w$/.-])[A-Za-z]{2,}[,.:]? [A-Za-z]{2,}\b")
 NAMES = re.compile(r"`[^`]*`|\b(?:jace|git) \w+|\b(?:bold|dim|italic|underline|reverse|on)\b")
 """Commands and styles."""
-AS_IT_IS = ("escape enter", "enter, esc", "@@ ", "Ollama, llama.cpp", "they gave no valid answer")
-"""The starts of keys, names, a sample of code and words for the model."""
+AS_IT_IS = ("escape enter", "enter, esc", "@@ ", "Ollama, llama.cpp", "they gave no valid answer", "Cannot run ")
+"""The starts of keys, names, a sample of code, words for the model, and those of a program that cannot translate."""
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +62,7 @@ def test_all_text_for_people_is_marked(trees):
         for file, tree in trees.items()
         for name in [file.relative_to(tool.ROOT).as_posix()]
         for node in unmarked(tree, marks, SHOWN, name.startswith(ALL_SHOWN))
-        if node.value not in elsewhere and not node.value.startswith(AS_IT_IS) and "/evaluation/" not in name
+        if node.value not in elsewhere and not node.value.startswith(AS_IT_IS)
     ]
     assert not found, "Put these in tr():\n" + "\n".join(found)
 

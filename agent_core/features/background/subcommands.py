@@ -17,15 +17,15 @@ from jace.agent_core.settings import flags
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import printable
 from jace.agent_core.text.decoding import decode_typed
-from jace.agent_core.text.language import tr
+from jace.agent_core.text.language import marked, tr
 
 _ACTIONS = {
-    "add": "queue a task",
-    "list": "list this project's tasks",
-    "log": "show what a task has done",
-    "cancel": "stop a task, keeping its work",
-    "resume": "queue a task again that was interrupted, has failed or was cancelled",
-    "work": "work until the queue is empty",
+    "add": marked("queue a task"),
+    "list": marked("list this project's tasks"),
+    "log": marked("show what a task has done"),
+    "cancel": marked("stop a task, keeping its work"),
+    "resume": marked("queue a task again that was interrupted, has failed or was cancelled"),
+    "work": marked("work until the queue is empty"),
 }
 _IGNORED = {"yes": "--yes", "allow": "--allow", "add_dir": "--add-dir", "trust": "--trust"}
 
@@ -35,13 +35,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     choices = parser.add_subparsers(dest="action", metavar="ACTION")
     for name, summary in _ACTIONS.items():
         # Without defaults of their own, these leave the flags alone that came before the action.
-        action = choices.add_parser(name, help=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False)
+        action = choices.add_parser(name, help=tr(summary), argument_default=argparse.SUPPRESS, allow_abbrev=False)
         if name == "add":
-            action.add_argument("words", nargs="*", default=[], metavar="PROMPT", help="or pipe it in")
+            action.add_argument("words", nargs="*", default=[], metavar="PROMPT", help=tr("or pipe it in"))
         elif name == "work":
-            action.add_argument("--watch", action="store_true", default=False, help="then wait for more")
+            action.add_argument("--watch", action="store_true", default=False, help=tr("then wait for more"))
         elif name != "list":
-            action.add_argument("id", metavar="ID", help="such as b1")
+            action.add_argument("id", metavar="ID", help=tr("such as b1"))
         flags.project_flags(action)
         if name in ("add", "resume", "work"):
             flags.agent_flags(action)

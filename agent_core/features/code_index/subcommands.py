@@ -23,11 +23,14 @@ from jace.agent_core.features.code_index.sources import Project
 from jace.agent_core.features.ledger.account import Account, LedgerFiles
 from jace.agent_core.settings.config import Config
 from jace.agent_core.text import one_line, printable
+from jace.agent_core.text.language import tr
 from jace.agent_core.workspace.programs import own_command
 
 
 def index_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", nargs="?", default="", metavar="PATH", help="a part of the project, or another project")
+    parser.add_argument(
+        "path", nargs="?", default="", metavar="PATH", help=tr("a part of the project, or another project")
+    )
 
 
 def run_index(options: argparse.Namespace, config: Config) -> int:
@@ -52,9 +55,9 @@ def _book(config: Config) -> None:
 
 
 def search_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("query", nargs="+", metavar="QUERY", help="plain words, or a symbol's name")
-    parser.add_argument("-k", "--top-k", type=int, metavar="N", help="how many hits (default: 10)")
-    parser.add_argument("--json", action="store_true", help="print a list of hits, with their whole text")
+    parser.add_argument("query", nargs="+", metavar="QUERY", help=tr("plain words, or a symbol's name"))
+    parser.add_argument("-k", "--top-k", type=int, metavar="N", help=tr("how many hits (default: 10)"))
+    parser.add_argument("--json", action="store_true", help=tr("print a list of hits, with their whole text"))
 
 
 def run_search(options: argparse.Namespace, config: Config) -> int:
@@ -66,7 +69,7 @@ def run_search(options: argparse.Namespace, config: Config) -> int:
         raise SettingsError("-k must be 1 or more, not {top_k}.", top_k=options.top_k)
     found = asyncio.run(_search(config, query, options.top_k or config.table(SearchSettings).results))
     if found.note:
-        advice = f" Run {own_command()} index to finish it." if found.pending else ""
+        advice = " " + tr("Run {jace} index to finish it.", jace=own_command()) if found.pending else ""
         print(f"jace: {printable(found.note)}{advice}", file=sys.stderr)
     output = encode(found.hits) if options.json else printable(hits_text(found)).encode()
     _print_bytes(output)
@@ -83,10 +86,10 @@ async def _search(config: Config, query: str, most: int) -> Found:
 
 
 def graph_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("symbol", metavar="SYMBOL", help="such as Cart.total, shop/cart.py or shop/cart.py:total")
+    parser.add_argument("symbol", metavar="SYMBOL", help=tr("such as Cart.total, shop/cart.py or shop/cart.py:total"))
     parser.add_argument("--relation", choices=RELATIONS, default="", metavar="NAME", help=", ".join(RELATIONS))
-    parser.add_argument("--depth", type=_depth, default=1, metavar="N", help="follow each relation this many steps")
-    parser.add_argument("--json", action="store_true", help="print a list of edges")
+    parser.add_argument("--depth", type=_depth, default=1, metavar="N", help=tr("follow each relation this many steps"))
+    parser.add_argument("--json", action="store_true", help=tr("print a list of edges"))
 
 
 def run_graph(options: argparse.Namespace, config: Config) -> int:
@@ -115,7 +118,7 @@ async def _ask(options: argparse.Namespace, project: Project) -> Answer:
 
 def _depth(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"give a whole number from 1, not {text!r}")
+        raise argparse.ArgumentTypeError(tr("give a whole number from 1, not {text!r}", text=text))
     return int(text)
 
 

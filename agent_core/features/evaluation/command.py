@@ -33,20 +33,21 @@ from jace.agent_core.policy.rules import SHELL
 from jace.agent_core.settings.atomic import make_private_folder
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.load import load
-from jace.agent_core.text import count, printable, revealed
-from jace.agent_core.text.language import Message
+from jace.agent_core.text import printable, revealed
+from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text.stored_english import retranslated
 from jace.agent_core.workspace.check_commands import find_checks
 from jace.agent_core.workspace.git import Repository
 from jace.agent_core.workspace.sandbox import sandbox_problem
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.workspace import Workspace
 
-_CONFINED = "on: commands have no network, and cannot see your checkout"
-_UNCONFINED = (
+_CONFINED = marked("on: commands have no network, and cannot see your checkout")
+_UNCONFINED = marked(
     "off. The models' commands and code run as you, unwatched. "
     "They could read the answers in your checkout, or change it."
 )
-_TESTS_ONLY = (
+_TESTS_ONLY = marked(
     "off. The tests run the models' code as you. The models can run no other command that writes or leaves their copy, "
     "unless you give both --no-sandbox and --yes."
 )
@@ -60,14 +61,15 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
     repository = await _repository(config)
     commands, named = _commands(config)
     confined = _can_confine(config, options.sandbox)
+    checks = tr(" and ").join(map(revealed, commands))
     if models and not (confined or options.list or options.yes or options.sandbox is False):
         # Naming a check allows the project's code. What a model writes is another matter.
-        doing = f"the models' code as you, with no sandbox, in {' and '.join(map(revealed, commands))}"
-        if not _agrees(f"Run {doing}?", f"Jace would run {doing}", "Allow that with --no-sandbox or --yes."):
+        doing = tr("the models' code as you, with no sandbox, in {checks}", checks=checks)
+        if not _agrees_to(doing, tr("Allow that with --no-sandbox or --yes.")):
             return 1
     elif not (named or confined or options.yes):
-        doing = f"{' and '.join(map(revealed, commands))} on earlier commits, with no sandbox"
-        if not _agrees(f"Run {doing}?", f"Jace would run {doing}", "Allow that with --check COMMAND or --yes."):
+        doing = tr("{checks} on earlier commits, with no sandbox", checks=checks)
+        if not _agrees_to(doing, tr("Allow that with --check COMMAND or --yes.")):
             return 1
     history = History(repository, commands)
     copies = Copies(config, history, confined)
@@ -81,22 +83,26 @@ async def evaluate(options: argparse.Namespace, config: Config) -> int:
             if options.json:
                 _print(encode(report.as_json([])).decode())
             raise JaceError(Message.verbatim(await _why_no_tasks(evaluation, history, confined)))
-        others = f" Left out: {report.left_out(evaluation.rejected)}." if evaluation.rejected else ""
-        say(f"Found {count(len(evaluation.tasks), 'task')}.{others}\n")
+        others = tr(" Left out: {kinds}.", kinds=report.left_out(evaluation.rejected)) if evaluation.rejected else ""
+        say(plural("Found {n} task.", "Found {n} tasks.", len(evaluation.tasks)) + f"{others}\n")
         if options.harbor:
             return await export(evaluation.tasks, history, copies, options.harbor, options.image, folder / "copies")
 
         may_run = confined or (options.sandbox is False and (options.yes or _has_terminal()))
         attempts, endpoints = evaluation.attempts(models, may_run), list(map(resolve, models))
         sandbox = _CONFINED if confined else _UNCONFINED if may_run else _TESTS_ONLY
-        say(report.plan(attempts, endpoints, commands, config, sandbox) + "\n")
+        say(report.plan(attempts, endpoints, commands, config, tr(sandbox)) + "\n")
         if options.list:
             if options.json:
                 _print(encode(report.as_json([each.result for each in attempts])).decode())
             return 0
         needs_yes = not options.yes and (_has_terminal() or not all(map(_is_free, endpoints)))
-        why, advice = "The models may cost money", "Add --yes to run them, and --max-cost to set a cap."
-        if needs_yes and any(each.result.solved is None for each in attempts) and not _agrees("Run them?", why, advice):
+        why, advice = tr("The models may cost money"), tr("Add --yes to run them, and --max-cost to set a cap.")
+        if (
+            needs_yes
+            and any(each.result.solved is None for each in attempts)
+            and not _agrees(tr("Run them?"), why, advice)
+        ):
             return 1
         try:
             await evaluation.run(attempts)
@@ -118,7 +124,7 @@ async def _repository(config: Config) -> Repository:
     try:
         repository = await Repository.open(Workspace(config.root), environment(config))
     except ToolError as error:
-        problem = str(error).partition(". ")[0]
+        problem = error.local.partition(". ")[0].partition("。")[0]
         raise SettingsError(
             "{problem}. jace eval takes its tasks from a repository's history.", problem=problem
         ) from None
@@ -162,6 +168,10 @@ def _has_terminal() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
+def _agrees_to(doing: str, advice: str) -> bool:
+    return _agrees(tr("Run {doing}?", doing=doing), tr("Jace would run {doing}", doing=doing), advice)
+
+
 def _agrees(question: str, why: str, advice: str) -> bool:
     if not _has_terminal():
         raise SettingsError("{why}, and there is no terminal to ask on. {advice}", why=why, advice=advice)
@@ -188,26 +198,27 @@ def _locked(folder: Path) -> Iterator[None]:
 
 async def _why_no_tasks(evaluation: Evaluation, history: History, confined: bool) -> str:
     if evaluation.rejected:
-        lines = [f"No commit makes a task. Left out: {report.left_out(evaluation.rejected)}."]
+        lines = [tr("No commit makes a task. Left out: {kinds}.", kinds=report.left_out(evaluation.rejected))]
     else:
-        lines = [f"No commit makes a task: none of the newest {COMMITS:,} changes both tests and source."]
+        lines = [tr("No commit makes a task: none of the newest {n:,} changes both tests and source.", n=COMMITS)]
     if await history.is_shallow():
-        lines.append("This clone is shallow. Get the rest of its history with: git fetch --unshallow")
+        lines.append(tr("This clone is shallow. Get the rest of its history with: git fetch --unshallow"))
     if failed := evaluation.judge.failed:
-        outside = " If they need the network or a service, add --no-sandbox." if confined else ""
-        lines += [failed, f"Install what the tests need in the checkout, or name them with --check.{outside}"]
+        outside = tr(" If they need the network or a service, add --no-sandbox.") if confined else ""
+        lines += [failed, tr("Install what the tests need in the checkout, or name them with --check.") + outside]
     return "\n".join(lines)
 
 
 def _conclude(attempts: Sequence[Attempt], as_json: bool, folder: Path) -> None:
     results = [each.result for each in attempts]
     _print(encode(report.as_json(results)).decode() if as_json else f"\n{report.table(results)}")
-    say(f"\nEach attempt's patch, test output and session are in {folder / 'attempts'}")
+    say("\n" + tr("Each attempt's patch, test output and session are in {folder}", folder=folder / "attempts"))
     if unfinished := [each for each in results if each.solved is None]:
-        say(f"Not finished, and not counted: {count(len(unfinished), 'attempt')}. Run the same command to go on.")
+        left = plural("{n} attempt", "{n} attempts", len(unfinished))
+        say(tr("Not finished, and not counted: {attempts}. Run the same command to go on.", attempts=left))
         if not ((task := asyncio.current_task()) and task.cancelling()):
             for reason in dict.fromkeys(filter(None, (each.reason for each in unfinished))):
-                say(f"jace: {reason}")
+                say(f"jace: {retranslated(reason)}")
 
 
 def _print(text: str) -> None:

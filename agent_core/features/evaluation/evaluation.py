@@ -21,7 +21,8 @@ from jace.agent_core.features.ledger.cap import Allowance
 from jace.agent_core.llm.resolve import resolve
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
-from jace.agent_core.text import count, money
+from jace.agent_core.text import money
+from jace.agent_core.text.language import marked, plural, tr
 
 _TRIES_FOR_A_TASK, _LEAST_TRIES = 5, 30
 _FAILING_IN_A_ROW = 10
@@ -47,9 +48,9 @@ class Evaluation:
 
     async def find_tasks(self, wanted: int) -> None:
         tries, failing = max(_LEAST_TRIES, _TRIES_FOR_A_TASK * wanted), 0
-        with ProgressBar("Finding tasks", wanted) as bar:
+        with ProgressBar(tr("Finding tasks"), wanted) as bar:
             async for commit in self._history.commits():
-                bar.show(len(self.tasks), f"trying {commit.id[:8]}")
+                bar.show(len(self.tasks), tr("trying {commit}", commit=commit.id[:8]))
                 if isinstance(found := await self._task_of(commit), Task):
                     self.tasks.append(found)
                     bar.finished(len(self.tasks), f"{commit.id[:8]} {commit.title}")
@@ -76,7 +77,7 @@ class Evaluation:
         """Run those that have no verdict. One that cannot be finished has the reason in its result."""
         outages: Counter[str] = Counter()
         allowance, done = Allowance.of(self._config), sum(each.result.solved is not None for each in attempts)
-        with ProgressBar("Running", len(attempts)) as bar:
+        with ProgressBar(tr("Running"), len(attempts)) as bar:
             for attempt in (each for each in attempts if each.result.solved is None):
                 model, name = attempt.result.model, f"{attempt.task.commit[:8]} {attempt.result.model}"
                 if not attempt.result.stopped and (allowance.reached or outages[model] == _OUTAGES_IN_A_ROW):
@@ -85,17 +86,24 @@ class Evaluation:
 
                 def on_step(step: int, name: str = name, done: int = done) -> None:
                     spent = allowance.spending.bill.total
-                    bar.show(done, ", ".join(filter(None, (name, f"step {step}" if step else "testing", spent))))
+                    bar.show(
+                        done, ", ".join(filter(None, (name, tr("step {n}", n=step) if step else tr("testing"), spent)))
+                    )
 
                 on_step(0)
                 if not await self._holds(attempt.task):
-                    attempt.put_off("A commit no longer passes its own tests here. The next run looks at it again.")
+                    attempt.put_off(
+                        marked("A commit no longer passes its own tests here. The next run looks at it again.")
+                    )
                     continue
                 await attempt.run(self._history, self._copies, self.judge, on_step)
                 result, done = attempt.result, done + 1
                 outages[model] = outages[model] + 1 if result.solved is None else 0
-                verdict = {True: "solved", False: "not solved", None: "not finished"}[result.solved]
-                figures = [count(result.steps, "step"), *([money(result.cost)] if result.cost else [])]
+                verdict = {True: tr("solved"), False: tr("not solved"), None: tr("not finished")}[result.solved]
+                figures = [
+                    plural("{n} step", "{n} steps", result.steps),
+                    *([money(result.cost)] if result.cost else []),
+                ]
                 bar.finished(done, f"{name}: {', '.join([verdict, *figures])}")
 
     async def _task_of(self, commit: Commit) -> Task | Rejection:

@@ -17,7 +17,7 @@ from jace.agent_core.features.evaluation.history import TEST_SETTINGS, History
 from jace.agent_core.features.evaluation.progress import say
 from jace.agent_core.features.evaluation.tasks import Task
 from jace.agent_core.settings.atomic import draft_name
-from jace.agent_core.text import count
+from jace.agent_core.text.language import plural, tr
 from jace.agent_core.workspace.dependencies import site_packages
 
 _AGENT_SECONDS, _BUILD_SECONDS = 1800.0, 1800.0
@@ -76,9 +76,11 @@ async def export(
                 await remove(draft)
                 await remove(scratch)
             written += 1
-    kept = f" {len(clean) - written} were there already, and are unchanged." if written < len(clean) else ""
-    failing = f" Left out {len(tasks) - len(clean)} with tests that always fail." if len(clean) < len(tasks) else ""
-    say(f"Wrote {count(written, 'task')} to {target}.{kept}{failing}")
+    kept = tr(" {n} were there already, and are unchanged.", n=len(clean) - written) if written < len(clean) else ""
+    failing = (
+        tr(" Left out {n} with tests that always fail.", n=len(tasks) - len(clean)) if len(clean) < len(tasks) else ""
+    )
+    say(plural("Wrote {n} task to {folder}.", "Wrote {n} tasks to {folder}.", written, folder=target) + kept + failing)
     return 0
 
 

@@ -1,6 +1,5 @@
 """A progress bar on standard error. Without a terminal it is a line for each finished item."""
 
-import shutil
 import sys
 from contextlib import suppress
 from os import environ
@@ -39,4 +38,5 @@ class ProgressBar:
     def _draw(self, line: str) -> None:
         if self._live:
             with suppress(OSError):
-                print(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
+                # With wrapping off, the terminal cuts the line, and knows how wide each character is.
+                print(f"\r\x1b[K\x1b[?7l{line}\x1b[?7h", end="", file=sys.stderr, flush=True)

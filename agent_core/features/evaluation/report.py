@@ -15,29 +15,45 @@ from jace.agent_core.features.evaluation.tasks import REJECTIONS, Rejection
 from jace.agent_core.llm import catalogue
 from jace.agent_core.llm.endpoint import Endpoint
 from jace.agent_core.settings.config import Config
-from jace.agent_core.text import count, duration, money, revealed, tokens
-from jace.agent_core.text.language import tr
+from jace.agent_core.text import local_duration, local_money, money, revealed, tokens
+from jace.agent_core.text.language import marked, plural, tr
 
 _Z = 1.96
-_COLUMNS = ("Model", "Solved", "95% interval", "Steps", "Tokens", "Cost", "Time", "Cost a solve")
+_COLUMNS = (
+    marked("Model"),
+    marked("Solved"),
+    marked("95% interval"),
+    marked("Steps"),
+    marked("Tokens"),
+    marked("Cost"),
+    marked("Time"),
+    marked("Cost a solve"),
+)
 
 
 def left_out(rejected: Mapping[Rejection, int]) -> str:
-    return ", ".join(f"{number} {REJECTIONS[why]}" for why, number in Counter(rejected).most_common())
+    return ", ".join(tr(REJECTIONS[why], n=number) for why, number in Counter(rejected).most_common())
 
 
 def plan(
     attempts: Sequence[Attempt], models: Sequence[Endpoint], commands: Sequence[str], config: Config, sandbox: str
 ) -> str:
     waiting = sum(each.result.solved is None for each in attempts)
-    kept = f"; {len(attempts) - waiting} more are kept from an earlier run" if waiting < len(attempts) else ""
+    kept = tr("; {n} more are kept from an earlier run", n=len(attempts) - waiting) if waiting < len(attempts) else ""
     cap, price = config.settings.limits.max_cost, catalogue.price_of(models[0])
     rows = [
-        *(("Model", f"{model.name}: {_price(model)}") for model in models),
-        *(("Tests", revealed(command)) for command in commands),
-        ("Attempts", f"{waiting}, each of up to {count(most_steps(config), 'step')}{kept}"),
-        ("Cap", (money({price.currency: cap}) if price else f"{cap:g}") if cap else "none; --max-cost sets one"),
-        ("Sandbox", sandbox),
+        *((tr("Model"), f"{model.name}: {_price(model)}") for model in models),
+        *((tr("Tests"), revealed(command)) for command in commands),
+        (
+            tr("Attempts"),
+            tr("{n}, each of up to {steps}", n=waiting, steps=plural("{n} step", "{n} steps", most_steps(config)))
+            + kept,
+        ),
+        (
+            tr("Cap"),
+            (money({price.currency: cap}) if price else f"{cap:g}") if cap else tr("none; --max-cost sets one"),
+        ),
+        (tr("Sandbox"), sandbox),
     ]
     return report_text(Report(rows=tuple(rows)))
 
@@ -56,16 +72,20 @@ def table(results: Sequence[Result]) -> str:
             (
                 model,
                 f"{solved}/{len(judged)} {solved / len(judged):4.0%}",
-                f"{low:.0%} to {high:.0%}",
+                tr("{low:.0%} to {high:.0%}", low=low, high=high),
                 f"{fmean(each.steps for each in judged):.1f}",
                 tokens(round(fmean(each.usage.input + each.usage.output for each in judged))),
                 _share(cost, len(judged)),
-                duration(fmean(each.seconds for each in judged)),
+                local_duration(fmean(each.seconds for each in judged)),
                 _share(cost, solved) if solved else "-",
             )
         )
     return report_text(
-        Report(columns=_COLUMNS, rows=tuple(rows), text=tr("Steps, tokens, cost and time are averages for a task."))
+        Report(
+            columns=tuple(map(tr, _COLUMNS)),
+            rows=tuple(rows),
+            text=tr("Steps, tokens, cost and time are averages for a task."),
+        )
     )
 
 
@@ -97,10 +117,11 @@ def interval(solved: int, tasks: int) -> tuple[float, float]:
 
 
 def _share(cost: dict[str, float] | None, parts: int) -> str:
-    return money(cost and {currency: amount / parts for currency, amount in cost.items()})
+    return local_money(cost and {currency: amount / parts for currency, amount in cost.items()})
 
 
 def _price(model: Endpoint) -> str:
     if not (price := catalogue.price_of(model)):
-        return "its price is unknown"
-    return f"{money({price.currency: price.input})} in, {money({price.currency: price.output})} out, a million tokens"
+        return tr("its price is unknown")
+    sent, received = money({price.currency: price.input}), money({price.currency: price.output})
+    return tr("{sent} in, {received} out, a million tokens", sent=sent, received=received)

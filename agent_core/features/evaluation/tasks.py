@@ -13,17 +13,18 @@ from msgspec.structs import replace
 from jace.agent_core.features.checks.running import Output
 from jace.agent_core.features.evaluation.copies import Copies, Copy
 from jace.agent_core.features.evaluation.history import Commit, History, Tree
+from jace.agent_core.text.language import marked, tr
 from jace.agent_core.workspace.runners import narrowed
 from jace.agent_core.workspace.totals import Totals
 
 Rejection = Literal["message", "large", "passes", "fails", "flaky", "incomplete"]
 REJECTIONS: dict[Rejection, str] = {
-    "message": "whose message says nothing",
-    "large": "too large",
-    "passes": "whose tests pass without the change",
-    "fails": "whose tests fail with the change too",
-    "flaky": "with flaky tests",
-    "incomplete": "that git cannot check out",
+    "message": marked("{n} whose message says nothing"),
+    "large": marked("{n} too large"),
+    "passes": marked("{n} whose tests pass without the change"),
+    "fails": marked("{n} whose tests fail with the change too"),
+    "flaky": marked("{n} with flaky tests"),
+    "incomplete": marked("{n} that git cannot check out"),
 }
 _SUITE_SECONDS = 120
 """A whole suite that takes longer does not judge. The commit's own tests then do so alone."""
@@ -145,7 +146,9 @@ class Judge:
             if solved.unfinished and command == check:
                 self._slow.add(check)
             said = solved.unfinished or solved.digest(_EXCERPT, Counter()).strip()
-            self.failed = self.failed or f"With the newest such change, `{command}` gave:\n{said}"
+            self.failed = self.failed or tr(
+                "With the newest such change, `{command}` gave:\n{said}", command=command, said=said
+            )
         else:
             return "fails"
         criterion = Criterion.of(command, [solved])
