@@ -24,6 +24,8 @@ class Program(Struct, frozen=True):
     errors_by: Literal["request", "tsserver", "notification"] = "request"
     """How it gives a file's errors: to `textDocument/diagnostic`, to a command of its own, or when the file opens."""
     options: dict[str, Any] = field(default_factory=dict)
+    section: str = ""
+    """The section of the settings in which it asks for those options, if that is not its name."""
     loads: bool = False
     """Whether its answers are wrong until it says that it has loaded the project."""
     path: str = ""
@@ -58,6 +60,8 @@ _RUST_OPTIONS = {
     "cachePriming": {"enable": False},
     "diagnostics": {"experimental": {"enable": True}},
 }
+# Or it runs npm, to download the types of the packages that plain JavaScript imports.
+_TSC_OPTIONS = {"disableAutomaticTypeAcquisition": True}
 PYTHON = Language(
     "Python",
     {".py": "python", ".pyi": "python"},
@@ -83,8 +87,8 @@ LANGUAGES = (
                 # The server for syntax alone answers while the project loads, and knows only the open files.
                 {"disableAutomaticTypingAcquisition": True, "tsserver": {"useSyntaxServer": "never"}},
             ),
-            Program("tsc", ("--lsp", "--stdio")),
-            Program("tsgo", ("--lsp", "--stdio")),
+            Program("tsc", ("--lsp", "--stdio"), options=_TSC_OPTIONS, section="typescript"),
+            Program("tsgo", ("--lsp", "--stdio"), options=_TSC_OPTIONS, section="typescript"),
         ),
         marked("Run: npm install -g typescript"),
         ("tsconfig.json", "jsconfig.json", "package.json"),

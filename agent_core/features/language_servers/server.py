@@ -305,7 +305,7 @@ class Server:
             "experimental/serverStatus": self._take_status,
         }
         options = languages.options_for(program, self.files)
-        argv, settings = [program.path, *program.arguments], {program.name: options}
+        argv, settings = [program.path, *program.arguments], {program.section or program.name: options}
         connection = self._connection = Connection(argv, self.top, environ, context.workspace, settings, listeners)
         params = {
             "processId": None,  # A sandbox has ids of its own.

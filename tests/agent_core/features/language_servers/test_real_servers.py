@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.tool_calls import edit, files_in
+from support.tool_calls import edit, files_in, lay_out
 
 OUTSIDE = Path(__file__).parents[4] / ".outside"
 pytestmark = pytest.mark.outside("language servers")
@@ -99,3 +99,12 @@ async def test_a_server_works_in_the_sandbox(go, working_on, monkeypatch):
     hands = await working_on(GO, {"commands.sandbox": True, "permissions.add_dirs": [str(OUTSIDE)]})
     assert "main.go:5" in await hands.told_after(edit("cart/cart.go", "prices []int", "prices []int, tax int"))
     assert hands.agent.context().workspace.sandbox
+
+
+async def test_a_server_for_javascript_downloads_no_types(typescript, working_on, tmp_path, monkeypatch):
+    lay_out(tmp_path, {"bin/npm": f"#!/bin/sh\ntouch '{tmp_path}/ran'\n"})
+    (tmp_path / "bin/npm").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    hands = await working_on({"app.js": 'const express = require("express");\nfunction serve() {}\nserve();\n'})
+    assert (await hands.rename_symbol(path="app.js", symbol="serve", new_name="run")).status == "ok"
+    assert not (tmp_path / "ran").exists()
