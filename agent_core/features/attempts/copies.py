@@ -37,6 +37,8 @@ class Copies:
         """The worktrees that the user has been sent to, which outlast the round."""
         self.passed_over: set[str] = set()
         """Those that lost to another, and so go even with files that git cannot keep."""
+        self._unused: set[str] = set()
+        """Those in which no attempt has begun."""
         self._unchanged: set[str] = set()
         """Those that ended with nothing to save."""
         self._runner, self._merger = runner, runner.feature(Merges).merger
@@ -70,7 +72,9 @@ class Copies:
         self._merger.in_use.add(name)
         async with self._one_at_a_time:
             tree = await self.worktrees.new(name, start=start)
+        self._unused.add(name)
         await self._merger.equip(self.worktrees, tree)
+        self._unused.discard(name)
 
     async def restore(self, name: str) -> None:
         """Make an attempt's worktree again from what was saved, unless it has stayed."""
@@ -124,10 +128,11 @@ class Copies:
 
     async def _remove(self, name: str, tree: Worktree | None) -> None:
         try:
-            await self.save(name)
+            if used := name not in self._unused:
+                await self.save(name)
             if name in self.staying:
                 return
-            if tree and name not in self.passed_over and (unsaved := await self._unsaved(tree)):
+            if tree and used and name not in self.passed_over and (unsaved := await self._unsaved(tree)):
                 raise ToolError(
                     "Git cannot keep {paths}, in {folder}.",
                     paths=some_message(unsaved, 5),
