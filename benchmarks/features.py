@@ -2,6 +2,7 @@
 
 Each runs through the screen, `jace -p` and HTTP, on a small project and on a clone of each given repository.
 The model is scripted, and answers at once. A tool's time is that of a whole turn with one call.
+A rename in JavaScript or TypeScript needs a language server on the PATH.
 
   wall, cpu   seconds until it is done, and the CPU seconds of all of Jace's processes, background work included
   deaf        on the screen, the longest wait for the answer to a key, in ms; `held` is the screen's CPU in such a wait
@@ -42,7 +43,7 @@ def measure(source: Path | None, door: str, only: str, stop: float) -> Iterator[
         server.default = model = Model()
         place = Place(root, environ, stop)
         values = subjects(root) | {"page": f"{server.url}/models", "long": LONG}
-        known = cases(*asyncio.run(fill(place)), values)
+        known = cases(*asyncio.run(fill(place)), values, root)
         if door == "leaving":
             known = [Case(name) for name in COMING_AND_GOING]
         wanted = [case for case in known if re.search(f"^open$|{only}", case.name)]

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ UNCOMPRESSED = 400
 LONG = "".join(f"def price_{n}(item):\n    '''Rounds.'''\n    return round(item.cost * {n})\n\n\n" for n in range(1000))
 KEYS = {"escape": "\x1b[27u", "shift+tab": "\x1b[Z", "ctrl+up": "\x1b[1;5A", "pageup": "\x1b[5~", "pagedown": "\x1b[6~"}
 KEYS |= {f"f{n}": f"\x1b[{code}~" for n, code in enumerate((11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24), 1)}
+PYTHON, JAVASCRIPT = ("*.py",), ("*.js", "*.ts")
 JOIN = "/resume a live session"
 COMING_AND_GOING = (JOIN, *(f"/{name}" for name in LEAVING))
 TYPED = {"@ and a few letters": "@tes", "/ and a letter": "/c", "search the transcript": "\x06coupon"}
@@ -64,9 +66,8 @@ def make_small(root: Path) -> None:
     git(root, "-c", "user.name=Jace", "-c", "user.email=jace@example.com", "commit", "-qm", "First")
 
 
-def subjects(root: Path) -> dict[str, str]:
+def subjects(root: Path, kinds: tuple[str, ...] = (*PYTHON, *JAVASCRIPT)) -> dict[str, str]:
     """The values for the cases: of the long names that are defined once, the one that most of some files use."""
-    kinds = ("*.py", "*.js", "*.ts")
     files = git(root, "grep", "-lzF", "return ", "--", *kinds).split("\0")[:-1]
     defined = git(root, "grep", "-zoE", r"^(export )?(def|class|function) \w{8,}", "--", *kinds).splitlines()
     homes = {row.rpartition(" ")[2]: row.partition("\0")[0] for row in defined}
@@ -75,6 +76,15 @@ def subjects(root: Path) -> dict[str, str]:
     words = (set(re.findall(r"\w+", (root / name).read_text(errors="replace"))) for name in some)
     symbol = Counter(word for each in words for word in each if times[word] == 1).most_common(1)[0][0]
     return {"file": homes[symbol], "symbol": symbol, "many": shlex.join(some)}
+
+
+def other_rename(root: Path, values: dict[str, str]) -> list[Case]:
+    """A rename in the project's second language, if it has one."""
+    with suppress(subprocess.CalledProcessError, IndexError):
+        other = subjects(root, JAVASCRIPT if values["file"].endswith(".py") else PYTHON)
+        arguments = filled(dict(CALLS)["rename_symbol"], **other)
+        return [Case(f"rename_symbol {other['file']}", "Go", ("rename_symbol", arguments))]
+    return []
 
 
 async def fill(place: Place) -> tuple[list[str], list[str]]:
@@ -103,7 +113,7 @@ def sequence(key: str) -> str:
     return KEYS.get(key) or {"ctrl": chr(ord(letter) & 31), "alt": f"\x1b{letter}"}[modifier]
 
 
-def cases(commands: list[str], tools: list[str], values: dict[str, str]) -> list[Case]:
+def cases(commands: list[str], tools: list[str], values: dict[str, str], root: Path) -> list[Case]:
     if forgotten := set(tools) - {name for name, _ in CALLS}:
         sys.exit(f"tests/support/every_feature.py has no call of {', '.join(sorted(forgotten))}.")
     covered = {*LEAVING, *(line.split()[0][1:] for line in LINES)}
@@ -113,6 +123,7 @@ def cases(commands: list[str], tools: list[str], values: dict[str, str]) -> list
         Case(f"{name} {' '.join(map(str, given.values()))}".strip(), "Go", (name, filled(given, **values)))
         for name, given in CALLS
     ]
+    calls += other_rename(root, values)
     # So often that each switch is back where it was.
     pressed = [Case(f"key {key}", keys=sequence(key)) for key in keys for _ in range(5 if key == "shift+tab" else 2)]
     typed = [Case(name, keys=keys) for name, keys in TYPED.items()]

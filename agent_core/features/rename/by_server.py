@@ -37,9 +37,10 @@ _COMMENT = re.compile(r"\s*(//|/\*|\* )")
 async def rename_by_server(request: Request, server: Server, context: RunContext) -> Renaming:
     texts, done = dict(request.texts), set[Place]()
     holding = [path for path, text in texts.items() if any(occurrences(request.name, text))]
+    opened = set(holding[:_OPENED])
 
     def shown() -> dict[Path, str]:
-        return {path: text for path, text in texts.items() if path in holding[:_OPENED] or text != request.texts[path]}
+        return {path: text for path, text in texts.items() if path in opened or text != request.texts[path]}
 
     async with server.in_use(context):
         before = await errors_in(server, shown(), shown())  # This also has the server read them all.
@@ -84,7 +85,8 @@ def _said(text: str, context: RunContext) -> str:
 
 
 def _positions(name: str, lines: Lines) -> list[Position]:
-    return [lines.position(at, found.start()) for at, row in enumerate(lines.rows) for found in occurrences(name, row)]
+    rows = ((at, row) for at, row in enumerate(lines.rows) if name in row)
+    return [lines.position(at, found.start()) for at, row in rows for found in occurrences(name, row)]
 
 
 async def _targets(places: Sequence[Place], server: Server) -> list[list[Place]]:
@@ -125,11 +127,14 @@ async def _captured(changed: Mapping[Path, str], request: Request, server: Serve
 
 async def _unexplained(texts: Mapping[Path, str], request: Request, server: Server) -> list[Line]:
     """The lines outside comments that still have the name, unless the server knows it for another symbol's."""
-    places = []
-    for path, text in texts.items():
-        lines = Lines(text)
-        found = _positions(request.name, lines)
-        places += [(path, each) for each in found if not _COMMENT.match(lines.row(each.line))]
+
+    def outside_comments() -> Iterator[Place]:
+        for path, text in texts.items():
+            lines = Lines(text)
+            found = _positions(request.name, lines)
+            yield from ((path, each) for each in found if not _COMMENT.match(lines.row(each.line)))
+
+    places = await asyncio.to_thread(list, outside_comments())
     known = await _targets(places[:_OPENED], server)
     return [(path, each.line + 1) for (path, each), targets in zip_longest(places, known) if not targets]
 

@@ -1,5 +1,6 @@
 """The tool rename_symbol. The rename is worked out before the gate, which then judges every file that it changes."""
 
+import asyncio
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta
@@ -64,11 +65,13 @@ class RenameSymbol(FileChange[RenameArguments]):
         return self._renaming(arguments, context).plans(context)
 
     async def run(self, arguments: RenameArguments, context: RunContext) -> ToolResult:
-        renaming, result = self._renaming(arguments, context), await super().run(arguments, context)
+        renaming = self._renaming(arguments, context)
+        report = await asyncio.to_thread(renaming.report, context)  # First, so that a cancel here has changed nothing.
+        result = await super().run(arguments, context)
         del self._found[context.agent_id]
         plans = result.plans if isinstance(result, Written) else ()
         notes = [f"{plan.display.path}:{plan.report}" for plan in plans if plan.report]
-        return replace(result, text="\n".join([renaming.report(context), *notes]), surprising=bool(renaming.left))
+        return replace(result, text="\n".join([report, *notes]), surprising=bool(renaming.left))
 
     def _renaming(self, arguments: RenameArguments, context: RunContext) -> "Renaming":
         found_for, renaming = self._found.get(context.agent_id, (None, None))

@@ -18,7 +18,7 @@ from jace.agent_core.features.rename.by_server import rename_by_server
 from jace.agent_core.features.rename.in_python import rename_in_python
 from jace.agent_core.features.rename.renaming import Renaming, Request, occurrences
 from jace.agent_core.text import one_line, some_message
-from jace.agent_core.text.language import Message, marked, plural
+from jace.agent_core.text.language import Message, marked, plural, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.walk import missing, stop_on_exit
 
@@ -62,13 +62,14 @@ async def find_renaming(
             instead=Message(_INSTEAD),
         )
     top = root if language is PYTHON else top_of(path, language, root)
-    with stop_on_exit() as stop:
+    with _progress(tr("Looking for {name}", name=name), context), stop_on_exit() as stop:
         texts = await asyncio.to_thread(_holding, (name, new_name), path, language, top, context, stop)
     request = Request(path, owners[-1] if owners else "", name, new_name, line, texts)
     if not any(occurrences(name, context.secrets.mask(texts[path]))):
         raise request.absent(context)
+    finding = plural("Finding the references in {n} file", "Finding the references in {n} files", len(texts))
     if not (servers and server):
-        with _progress(len(texts), context):
+        with _progress(finding, context, len(texts)):
             return await rename_in_python(request, context)
     if not await servers.allowed([server], context):
         raise ToolError(
@@ -77,7 +78,7 @@ async def find_renaming(
             instead=Message(_INSTEAD),
         )
     try:
-        with _progress(len(texts), context):
+        with _progress(finding, context, len(texts)):
             return await rename_by_server(request, server, context)
     except Lost as lost:
         raise ToolError(
@@ -91,9 +92,8 @@ async def find_renaming(
 
 
 @contextmanager
-def _progress(files: int, context: RunContext) -> Iterator[None]:
+def _progress(doing: str, context: RunContext, files: int = 0) -> Iterator[None]:
     """Say what takes the time, since the call is shown only once its files are known."""
-    doing = plural("Finding the references in {n} file", "Finding the references in {n} files", files)
     context.emit(IndexProgress(doing=doing, begins=files > _FEW_FILES))
     try:
         yield
@@ -125,10 +125,12 @@ def _holding(
     texts, limit = {}, context.config.settings.tools.edit_bytes
     is_ascii = all(name.isascii() for name in names)
     for path in dict.fromkeys([given, *sources.source_files(language, top, context.workspace.root, stop)]):
+        if stop.is_set():
+            break
         data = sources.read(path, limit) or b""
         # Only ASCII is spelled alike in all encodings but the wide ones.
         may_hold = any(name.encode() in data for name in names) or b"\0" in data or not (is_ascii or data.isascii())
-        text = sources.text_of(path, data, context) or "" if may_hold and not stop.is_set() else ""
+        text = sources.text_of(path, data, context) or "" if may_hold else ""
         if path == given or any(any(occurrences(name, text)) for name in names):
             texts[path] = text
     return texts

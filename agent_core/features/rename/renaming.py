@@ -24,7 +24,8 @@ _FILES_CHARACTERS = 2000
 
 
 def occurrences(name: str, text: str) -> Iterator[re.Match[str]]:
-    return re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text)
+    # A pattern that opens with plain text is searched for many times faster.
+    return re.finditer(rf"{re.escape(name)}(?<![\w$]{re.escape(name)})(?![\w$])", text)
 
 
 def replaced(text: str, replacements: Iterable[Replacement]) -> str:
@@ -84,13 +85,17 @@ class Request(Struct, frozen=True):
 
     def quoted(self, lines: Iterable[Line], context: RunContext) -> str:
         """Some of the lines, each with its text. Files that may not be read are left out."""
-        shown = [line for line in sorted(set(lines)) if context.policy.may_read(str(line[0]))]
+        numbers: dict[Path, set[int]] = {}
+        for path, number in lines:
+            numbers.setdefault(path, set()).add(number)
+        readable = [path for path in sorted(numbers) if context.policy.may_read(str(path))]
+        shown = [(path, number) for path in readable for number in sorted(numbers[path])]
         rows = []
         for path, number in shown[:_LISTED]:
             text = context.secrets.mask(Lines(self.texts.get(path, "")).row(number - 1))
             rows.append(f"  {context.workspace.name(path)}:{number}: {one_line(text, 120)}")
         if rest := shown[_LISTED:]:
-            names = list(dict.fromkeys(context.workspace.name(path) for path, _ in rest))
+            names = list(map(context.workspace.name, dict.fromkeys(path for path, _ in rest)))
             rows.append(f"  And {count(len(rest), 'more line')}, in {some(names, _LISTED * 2)}.")
         return "\n".join(rows)
 
