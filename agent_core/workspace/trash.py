@@ -1,4 +1,4 @@
-"""Deletes a large folder without the wait: it is renamed, and a process that may outlive Jace does the rest."""
+"""Deletes a large folder without the wait: a process that may outlive Jace does it."""
 
 import os
 import subprocess
@@ -17,17 +17,29 @@ MANY_FILES = 1000
 
 def move_to_trash(folder: Path, trash: Path) -> None:
     """Have a folder with many files deleted in the background. A small one, or one that cannot move, stays."""
-    if not any(islice(paths_below(folder), MANY_FILES, None)):
-        return
-    with suppress(OSError):
-        make_private_folder(trash)
-        _start_deleting(folder.rename(trash / os.urandom(8).hex()))
+    if _is_large(folder):
+        with suppress(OSError):
+            make_private_folder(trash)
+            _start_deleting(folder.rename(trash / os.urandom(8).hex()))
+
+
+def remove_temporary(folder: Path) -> None:
+    """Delete a folder whose name is never used again, and do so in the background if it has many files."""
+    if _is_large(folder):
+        with suppress(OSError):
+            _start_deleting(folder)
+            return
+    remove_folder(folder)
 
 
 def empty_trash(trash: Path) -> None:
     """Go on with what a kill or a shutdown left. It does no harm if another process is still at it."""
     with suppress(OSError):
         _start_deleting(*trash.iterdir())
+
+
+def _is_large(folder: Path) -> bool:
+    return any(islice(paths_below(folder), MANY_FILES, None))
 
 
 def _start_deleting(*folders: Path) -> None:

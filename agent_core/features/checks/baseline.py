@@ -16,7 +16,8 @@ from jace.agent_core.text.language import marked
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.dependencies import copy_ignored, lend_dependencies
 from jace.agent_core.workspace.shell import environment
-from jace.agent_core.workspace.walk import remove_folder, stop_on_exit
+from jace.agent_core.workspace.trash import remove_temporary
+from jace.agent_core.workspace.walk import stop_on_exit
 
 
 @asynccontextmanager
@@ -36,7 +37,7 @@ async def as_it_was(
         yield labelled(runner.context(context.agent_id, copy), marked("Before this turn:"), folded=True)
     finally:
         await runner.leave(copy)
-        await asyncio.to_thread(remove_folder, top)
+        await asyncio.to_thread(remove_temporary, top)
 
 
 def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes | None], stop: Event) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from jace.agent_core.workspace.trash import MANY_FILES
 from support import commands
 from support.attempts import litter
-from support.changes import git, says
+from support.changes import git, says, write
 from support.checks import PRICES, TIDY
 from support.plans import held
 from support.runs import jace, start_jace, wait_until
@@ -80,3 +81,19 @@ async def test_an_attempt_starts_with_an_index_by_which_git_need_not_read_its_fi
     agent.cancel()
     await turn
     await commands.until(lambda: not any(trash.iterdir()))
+
+
+async def test_a_stop_during_the_check_of_the_files_as_they_were_leaves_no_copy(
+    make_agent, cast, repo, trash, tmp_path, monkeypatch
+):
+    add_files(repo, MANY_FILES)
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    cast.script("A", write("new.txt", "new"))
+    check = "test ! -e new.txt && touch began && sleep 100"
+    agent = await make_agent({"attempts.count": 2, "checks.commands": [check]}, answers="yes")
+    turn = asyncio.create_task(agent.send("Change it"))
+    await commands.until(lambda: any(temporary.glob("jace-before-*/*/began")))
+    agent.cancel()
+    assert (await turn).status == "cancelled"
+    await commands.until(lambda: not any([*temporary.glob("jace-before-*"), *trash.iterdir()]))
