@@ -117,6 +117,10 @@ class Session:
         """Say whether any client is there. While none is, a turn has the step limit of `jace -p`."""
         self._agent.runner.asker.watched = watched
 
+    def set_in_person(self, in_person: bool) -> None:
+        """Say whether a terminal or a page shows the session. Only then does the model ask under `--yes`."""
+        self._agent.runner.asker.in_person = in_person
+
     def unlogged(self) -> list[str]:
         """The messages that were sent and that the log does not hold yet."""
         return self._agent.unlogged

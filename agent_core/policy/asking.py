@@ -32,6 +32,8 @@ class Asker:
             )
         self.watched = True
         """False while a session has no client, so that a question would wait for one to join."""
+        self.in_person = False
+        """True while a terminal or a page shows the session. Any other client may be a script."""
         self._answers = answers
         self._by = by
         self._attended: dict[object, bool] = {}

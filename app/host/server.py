@@ -161,7 +161,7 @@ class Host:
         channel.greet(greeting)
         self._connections[channel] = connection
         self._clients.add(channel)
-        self._session.set_watched(True)
+        self._note_clients()
         self._spawn(self._read(channel))
 
     async def _read(self, channel: Channel) -> None:
@@ -174,8 +174,12 @@ class Host:
     def _drop(self, channel: Channel) -> None:
         self._clients.discard(channel)
         self._leaving.discard(channel)
-        self._session.set_watched(bool(self._clients))
+        self._note_clients()
         self._changed.set()
+
+    def _note_clients(self) -> None:
+        self._session.set_watched(bool(self._clients))
+        self._session.set_in_person(bool(self._clients))
 
     async def _serve(self, channel: Channel, method: str, arguments: dict[str, Any]) -> Any:
         if method not in _CALLS:

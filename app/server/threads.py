@@ -40,6 +40,7 @@ class Thread:
     used: float = field(default_factory=time.monotonic)
     _seq: int = 0
     _streams: int = 0
+    _pages: int = 0
 
     def in_use(self, state: State) -> bool:
         """Whether closing it would cut something short. It also counts any new event as a use."""
@@ -55,6 +56,20 @@ class Thread:
         finally:
             self._streams -= 1
             self.used = time.monotonic()
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        """Surrounds the stream of a page, at which a person sits."""
+        self._count_pages(1)
+        try:
+            yield
+        finally:
+            self._count_pages(-1)
+
+    def _count_pages(self, change: int) -> None:
+        self._pages += change
+        if isinstance(self.session, Session):  # A host counts its own clients.
+            self.session.set_in_person(self._pages > 0)
 
 
 class Threads:

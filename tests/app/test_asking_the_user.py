@@ -81,6 +81,19 @@ def test_a_piped_line_is_a_number_or_an_answer(server, project):
     assert results(server.requests[-1]) == ["The user answered: 3", "The user answered: neither, thanks"]
 
 
+def test_under_yes_a_person_at_the_screen_is_asked_and_a_pipe_is_not(server, project):
+    server.script(ask("SQLite", "Postgres"), "All done.", ask("A"), "I chose A.", "Next done.")
+    with Terminal([installed("jace-tui"), "--yes"], project) as terminal:
+        terminal.wait_for_session()
+        terminal.submit("Go on")
+        terminal.wait_for("Postgres", "↑↓ choose")
+        terminal.click("Postgres")
+        terminal.wait_for("All done.")
+    assert results(server.requests[1]) == ["The user answered: Postgres"]
+    assert "Next done." in jace(project, "--ui", "plain", "--yes", input="Go\nNext\n").stdout
+    assert "Nobody can answer" in results(server.requests[3])[0]
+
+
 def test_inline_a_digit_picks_and_w_writes(server, project, monkeypatch):
     monkeypatch.setenv("JACE_UI__TYPING_PAUSE", "0.2")
     monkeypatch.setenv("JACE_UI__ANSWER_DELAY", "0.05")

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pyte
+from rich.cells import cell_len
 
 from support.runs import BIN
 
@@ -86,6 +87,13 @@ class Terminal:
 
     def paste(self, text):
         self.send(f"\x1b[200~{text}\x1b[201~")
+
+    def click(self, text):
+        """Click the start of the last place where the text shows."""
+        self.wait_for(text)
+        above = self.text.rpartition(text)[0].split("\n")
+        place = f"\x1b[<0;{cell_len(above[-1]) + 1};{len(above)}"
+        self.send(f"{place}M{place}m")
 
     def submit(self, line):
         self.send(line)

@@ -74,11 +74,13 @@ class AskUser(Tool[AskArguments]):
 
     async def run(self, arguments: AskArguments, context: RunContext) -> ToolResult:
         subject, choices = one_line(arguments.question), arguments.choices
-        if context.asker.answers != "ask" and not self.by_message:
+        asker = context.asker
+        # A script that gives --yes expects no question, and would wait for ever or lose its next line to one.
+        if not (asker.answers == "ask" or (asker.attended and asker.in_person) or self.by_message):
             return ToolResult(noted(_NOBODY), Display(verb=self.verb, subject=subject, note=tr("nobody to ask")))
         lines, notes = [], []
         for at, choice in enumerate(choices):
-            answer = Answer(choice="skip") if self.by_message else await context.asker.ask(choice, context.emit)
+            answer = Answer(choice="skip") if self.by_message else await asker.ask(choice, context.emit)
             about = f"{choice.text}\n" if choices[1:] else ""
             if answer.choice == "skip":
                 self.left_open += choices[at:]

@@ -1,7 +1,7 @@
 """`/v1/threads`: turns, the session's own events, cancelling and answers."""
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -103,8 +103,10 @@ async def _events(thread: Thread, state: State, after: int, follow: bool, with_s
         # Some clients and proxies show nothing, not even the headers, before the first bytes.
         yield KEEPALIVE_COMMENT
     standing = Standing().frame if with_state else lambda _: b""
-    async for chunk in sse.follow(thread, replace(state, seq=after), frames, "closed" if follow else "idle", standing):
-        yield chunk
+    chunks = sse.follow(thread, replace(state, seq=after), frames, "closed" if follow else "idle", standing)
+    with thread.shown() if with_state else nullcontext():
+        async for chunk in chunks:
+            yield chunk
     with suppress(HostLost, SessionClosed):
         if (now := (await thread.session.state()).session_id) != state.session_id:
             yield sse.frame("thread_moved", {"type": "thread_moved", "id": now})

@@ -13,7 +13,7 @@ from support.bills import billed
 from support.model_server import Say, call
 from support.plans import held, submit, task, write
 from support.runs import start_jace
-from support.serving import KEY
+from support.serving import KEY, Api
 from support.teams import Troupe
 
 pytestmark = pytest.mark.outside("Chromium")
@@ -182,6 +182,17 @@ async def test_a_chinese_browser_gets_chinese_while_a_script_gets_english(visit,
         for headers in ({}, {"Jace-Language": "zh"})
     ]
     assert [text.isascii() for text in refused] == [True, False]
+
+
+async def test_under_yes_the_model_asks_a_page_and_not_a_script(visit, program, server):
+    asks = Say(calls=[call("ask_user", question="Drink?", options=["Tea", "Coffee"])])
+    server.script(asks, "I chose tea.", asks, "Served.")
+    async with Api(program.url) as api:
+        await api.read(await api.thread("Go"))
+    page = await visit(program.url)
+    await send(page, "Go")
+    await page.get_by_role("button", name="2. Coffee").click()
+    await expect(page.locator(".answer")).to_have_text("Served.")
 
 
 async def test_a_side_answer_is_rendered(visit, api, server):
