@@ -99,6 +99,7 @@ class Session(Shape):
     turns: int
     cost: dict[str, float] | None
     running: bool
+    waiting: bool = Field(description="Whether a question waits for an answer.")
 
 
 class Call(Shape):

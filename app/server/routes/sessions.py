@@ -33,10 +33,10 @@ ThisRecord = Annotated[Record, Depends(_record)]
 async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Words to find.")] = "") -> list[Session]:
     """Lists this project's sessions, newest first."""
     listed, _ = await asyncio.to_thread(list_sessions, threads.store, q)
-    running = {state.session_id for state in (await threads.states()).values() if not state.idle}
+    doing: dict[str, str] = {state.session_id: state.activity for state in (await threads.states()).values()}
     with suppress(JaceError):
         live = await asyncio.to_thread(live_sessions, threads.config.origin.default_home)
-        running |= {entry.id for entry in live if entry.status != "idle"}
+        doing = {entry.id: entry.status for entry in live} | doing
     return [
         Session(
             id=each.stored.id,
@@ -45,7 +45,8 @@ async def sessions(threads: AllThreads, q: Annotated[str, Query(description="Wor
             updated_at=each.stored.used,
             turns=each.outline.turns,
             cost=each.outline.cost or None,
-            running=each.stored.id in running,
+            running=doing.get(each.stored.id, "idle") != "idle",
+            waiting=doing.get(each.stored.id) == "waiting",
         )
         for each in listed
     ]

@@ -10,7 +10,7 @@ import { follow } from "./stream.js";
 import { forgetUnread, noteSent } from "./unread.js";
 import { View } from "./view.js";
 
-const LISTED = ["user_message", "turn_ended", "command_ran"];
+const LISTED = ["user_message", "question_asked", "question_answered", "turn_ended", "command_ran"];
 
 const complain = (text) => ($("#problem").textContent = text);
 const attempt = (action) => () => action().catch((error) => complain(error.message));

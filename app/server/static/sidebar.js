@@ -47,8 +47,9 @@ export class Sidebar {
     if (sessions.some(({ id, running }) => running && id !== this.current)) this.refresh(WATCH_MS);
   }
 
-  #row({ id, title, updatedAt, turns, cost, running }) {
-    const facts = [running ? tr("running") : WHEN.format(updatedAt * 1000), plural("{n} turn", "{n} turns", turns), money(cost)];
+  #row({ id, title, updatedAt, turns, cost, running, waiting }) {
+    const state = waiting ? tr("waiting for you") : running ? tr("running") : WHEN.format(updatedAt * 1000);
+    const facts = [state, plural("{n} turn", "{n} turns", turns), money(cost)];
     const label = [el("span", title), el("small", facts.filter(Boolean).join(" · "))];
     const pick = Object.assign(button(label, () => this.#open(id), ".session"), { title });
     const remove = Object.assign(button("✕", () => this.#delete(id, title), ".quiet"), { ariaLabel: tr("Delete") });

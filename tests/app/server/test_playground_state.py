@@ -125,13 +125,16 @@ async def test_the_link_unlocks_a_command_can_be_stopped_and_the_list_stays_true
     await expect(page.locator("#model")).to_have_text("scripted")
     await expect(page.locator("#transcript .report")).to_have_count(0)
 
-    server.script(slow := held())
+    server.script(slow := held(calls=[call("write_file", path="a", content="a")]))
     await send(page, "Slowly")
     await expect(page.locator(".answer")).to_be_visible()
     await page.get_by_role("button", name="New session").click()
     await expect(page.locator("#sessions")).to_contain_text("running")
     slow.hold.set()
-    await expect(page.locator("#sessions")).not_to_contain_text("running")
+    await expect(page.locator("#sessions")).to_contain_text("waiting for you")
+    [waiting] = [each for each in await api.data("GET", "/api/sessions") if each["waiting"]]
+    await api.data("POST", f"/v1/threads/{waiting['id']}/cancel")
+    await expect(page.locator("#sessions")).not_to_contain_text(re.compile("running|waiting"))
 
 
 async def test_a_sub_agents_drawer_leaves_its_question_in_view_and_opens_from_its_card(visit, api, server):
