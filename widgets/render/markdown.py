@@ -24,7 +24,9 @@ _BULLETS = "•◦"
 _LISTS = ("bullet_list", "ordered_list")
 _NARROWEST_INDENTED = 12
 JOINER = "\u2060"
-_STARS_AT_PUNCTUATION = re.compile(r"(?<=[，。、；：？！）」』》】”])(?=\*\*\w)|(?<=\w\*\*)(?=[（「『《【“])")
+_MARKS_AT_PUNCTUATION = re.compile(
+    r"(?<=[，。、；：？！）」』》】”])(?=(?:\*{1,3}|~~)\w)|(?:(?<=\w\*)|(?<=\w\*\*|\w~~)|(?<=\w\*\*\*))(?=[（「『《【“])"
+)
 
 
 def markdown_lines(text: str, width: int, palette: Palette) -> list[Line]:
@@ -48,7 +50,7 @@ def allow_chinese_emphasis(state: "StateCore") -> None:
     """Add an invisible letter after `**注意：**`, where CommonMark wants a space and Chinese has none."""
     for token in state.tokens:
         if token.type == "inline":
-            token.content = _STARS_AT_PUNCTUATION.sub(JOINER, token.content)
+            token.content = _MARKS_AT_PUNCTUATION.sub(JOINER, token.content)
 
 
 class _Page:

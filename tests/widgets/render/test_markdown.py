@@ -35,6 +35,7 @@ def test_a_link_shows_its_address_once():
 def test_emphasis_works_next_to_chinese_punctuation():
     assert shown("**注意：**不要") == ["注意：不要"]
     assert style_of("注意：", "**注意：**不要").bold
+    assert shown("用*“斜体”*和~~删除。~~好，***重要：***看，*这*个") == ["用“斜体”和删除。好，重要：看，这个"]
 
 
 def test_nested_lists_wrap_under_their_text():
