@@ -26,8 +26,8 @@ from jace.widgets.editor import Editor
 from jace.widgets.fitting import spread
 from jace.widgets.key_button import KeyButton
 from jace.widgets.plan.draft import Draft
+from jace.widgets.plan.remarks import Remarks
 from jace.widgets.plan.rows import MUTED, TaskRows, label, sign
-from jace.widgets.prose import Prose
 from jace.widgets.questions.modal import Details, Hints, QuestionModal
 from jace.widgets.render.lines import text_of, wrap_text
 
@@ -211,11 +211,11 @@ class PlanModal(QuestionModal):
     DEFAULT_CSS = """
     PlanModal {
         .lead { max-height: 4; overflow-y: auto; }
-        .remarks { max-height: 25vh; overflow-y: auto; }
+        Remarks { height: auto; color: $warning; text-wrap: nowrap; }
         TaskForm { display: none; margin: 1 0; }
         #instructions { display: none; }
         &.-form TaskForm, &.-instructions #instructions { display: block; }
-        &.-form Details, &.-form .remarks { display: none; }
+        &.-form Details { display: none; }
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -247,6 +247,7 @@ class PlanModal(QuestionModal):
         title = tr("Run the rest of this plan?") if review.finished else tr("Run this plan?")
         super().__init__(asked, title, {key: key for key in self._actions})
         self._stage: Stage = "list"
+        self._remarks = Remarks(review.remarks, palette)
         self._subject = ""
         """The task in the form."""
         self._lead, self._problem = Static(classes="lead"), Static(classes="problem")
@@ -258,9 +259,7 @@ class PlanModal(QuestionModal):
 
     def compose(self) -> ComposeResult:
         yield self._lead
-        if remarks := self._draft.review.remarks:
-            yield Prose(Content.styled(revealed(remarks), "$warning"), classes="remarks")
-        yield Details(self._rows)
+        yield Details(self._remarks, self._rows)
         yield from (self._form, self._instructions, self._problem)
         with VerticalGroup(id="choosing"):
             yield HorizontalGroup(*(KeyButton(key, tr(name)) for key, name in _EDITS.items()), classes="buttons")
@@ -345,8 +344,10 @@ class PlanModal(QuestionModal):
         self.take_focus()
 
     def _expand_all(self, expanded: bool) -> None:
-        self._rows.expanded = expanded
+        self._rows.expanded = self._remarks.expanded = expanded
         self._update()
+        if self._remarks.is_long:
+            self._rows.call_after_refresh(self._remarks.scroll_visible, animate=False, top=True)
 
     def _edit(self, task: Task) -> None:
         self._subject = task.id

@@ -88,7 +88,8 @@ class TaskRows(Widget):
         owners = self.owners(self._room)
         if self.cursor in owners and isinstance(self.parent, Widget):
             height = min(owners.count(self.cursor), self.parent.size.height)
-            self.parent.scroll_to_region(Region(0, owners.index(self.cursor), 1, height), animate=False, immediate=True)
+            top = self.virtual_region.y + owners.index(self.cursor)
+            self.parent.scroll_to_region(Region(0, top, 1, height), animate=False, immediate=True)
 
     def on_click(self, event: events.Click) -> None:
         if event.y < len(owners := self.owners(self._room)):

@@ -64,6 +64,18 @@ def test_a_review_shows_the_planners_warning_and_running_the_plan_approves_its_c
         terminal.wait_until(lambda: (project / "log").read_text() == "ran\nran\n")
 
 
+def test_a_long_warning_says_that_it_is_cut_and_expands(server, project):
+    warning = "**Beware**:\n\n" + "\n".join(f"- point {number}" for number in range(20))
+    Cast(server).script("planner", Say(warning, calls=[call("submit_plan", tasks=[task("a")])]))
+    with Terminal([installed("jace-tui")], project) as terminal:
+        terminal.wait_for_session()
+        terminal.submit("/plan Feed it")
+        terminal.wait_for("│ Beware:", "16 more lines · ctrl+o", "Title a", "enter Run")
+        terminal.send("\x0f")
+        terminal.wait_for("│ Beware:", "point 5")
+        terminal.repeat("\x1b[6~", lambda: "point 19" in terminal.text)
+
+
 @pytest.mark.parametrize("front_end", [["jace-tui"], ["jace", "--ui", "inline"]], ids=["full screen", "inline"])
 def test_the_sandbox_is_chosen_at_an_approval_and_left_for_one_command(
     bubblewrap, server, project, outside, monkeypatch, front_end
