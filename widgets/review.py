@@ -202,6 +202,12 @@ class _Box(Container):
 class CommentBox(Overlay):
     """Takes a comment, which is its result. What was typed is kept in `text` if it is closed."""
 
+    # The hunk stays readable behind it.
+    DEFAULT_CSS = """
+    CommentBox { align: center bottom; background: transparent; }
+    CommentBox > .card { max-width: 100%; }
+    """
+
     def __init__(self, title: str, text: str) -> None:
         self._editor = Editor(text)
         self._editor.move_cursor(self._editor.document.end)
@@ -221,7 +227,8 @@ class ReviewScreen(CloseOnceScreen):
     ReviewScreen {
         background: $background;
         #title, #file, #status { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
-        #title { background: $surface; text-style: bold; }
+        #top { background: $surface; }
+        #title { width: 1fr; text-style: bold; }
         #body { height: 1fr; }
         _Files {
             height: auto;
@@ -295,7 +302,9 @@ class ReviewScreen(CloseOnceScreen):
         self._impact.border_title = " " + tr("Callers and tests · c scrolls") + " "
 
     def compose(self) -> ComposeResult:
-        yield Static(id="title")
+        with HorizontalGroup(id="top"):
+            yield Static(id="title")
+            yield KeyButton("esc", tr("Close"))
         with _Box(id="body", classes="-wide" if self.app.size.width >= _WIDE else ""):
             yield self._list
             with _Box():
@@ -304,7 +313,7 @@ class ReviewScreen(CloseOnceScreen):
                 yield self._impact
         yield Static(id="status")
         with HorizontalGroup(classes="buttons"):
-            yield from (KeyButton(key, tr(label)) for key, (label, _) in _BUTTONS.items())
+            yield from (KeyButton(key, tr(label)) for key, (label, _) in _BUTTONS.items() if key != "esc")
 
     def show(self, scope: str, files: Sequence[Display], path: str = "") -> None:
         """Start at `path`, or stay as near as can be to where the cursor was."""
