@@ -38,6 +38,7 @@ class Activity(Widget):
 
     def __init__(self, beside: Callable[[], Content]) -> None:
         super().__init__()
+        self.auto_links = False
         self._beside = beside
         self._started: float | None = None
         self._phase = _WAITING
@@ -65,7 +66,8 @@ class Activity(Widget):
         self.refresh()
 
     def render(self) -> Content:
-        return spread(self._doing(), self._beside(), self.size.width)
+        beside = self._beside()
+        return spread(self._doing(self.size.width - beside.cell_length - 1), beside, self.size.width)
 
     def _take(self, event: ev.Event) -> None:
         if phase := _PHASES.get(type(event)):
@@ -108,7 +110,7 @@ class Activity(Widget):
             self._clock.stop()
             self._clock = None
 
-    def _doing(self) -> Content:
+    def _doing(self, width: int) -> Content:
         if self._questions:
             return Content.styled(f"? {tr('Waiting for you')}", "bold $warning")
         if self._commands:
@@ -122,7 +124,8 @@ class Activity(Widget):
         now = time.time()
         if (clock := elapsed(now - since)) and not self._commands:
             clock = "  " + tr("{time} this turn", time=clock.strip())
-        return Content.assemble((f"{spinner_sign(now)} {text}", "$primary"), clock)
+        doing = Content.styled(f"{spinner_sign(now)} {text}", "$primary")
+        return timed if (timed := doing + clock).cell_length <= width else doing
 
 
 def _described(call: ev.ToolStarted) -> str:

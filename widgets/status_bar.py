@@ -22,10 +22,12 @@ from jace.agent_core.events.ledger import Bill
 from jace.agent_core.events.talk import TALK
 from jace.agent_core.text import one_line, tokens
 from jace.agent_core.text.language import tr
+from jace.widgets.clicking import clickable, pressing
 from jace.widgets.fitting import spread
 from jace.widgets.textual_fixes import after
 
 _GAP = Content("   ")
+"""Never ask for its `cell_length`: Textual would then count it once too often in each `join`."""
 _DOT = Content(" · ")
 _FLASH_SECONDS = 3
 _USUAL_MODE = "react"
@@ -59,6 +61,7 @@ class StatusBar(Widget):
 
     def __init__(self) -> None:
         super().__init__()
+        self.auto_links = False
         self._status: StatusChanged | None = None
         self._servers: list[ServerState] = []
         self._measured: ContextMeasured | None = None
@@ -109,8 +112,9 @@ class StatusBar(Widget):
         if news := self._flash[0] if self._flash else self.progress:
             hints = [Content.styled(news, "$primary").truncate(width - 2, ellipsis=True)]
         else:
-            hints = [Content.assemble((key, "$foreground"), " ", action) for key, action in self._hints] or [Content()]
-        facts = self._facts(width - hints[0].cell_length - _GAP.cell_length)
+            hints = [pressing(Content.assemble((key, "$foreground"), " ", what), key) for key, what in self._hints]
+            hints = hints or [Content()]
+        facts = self._facts(width - hints[0].cell_length - len(_GAP))
         while len(hints) > 1 and _GAP.join([facts, *hints]).cell_length > width:
             hints.pop()
         return spread(facts, _GAP.join(hints), width)
@@ -126,16 +130,10 @@ class StatusBar(Widget):
         context = context_use(self._measured) if self._measured and status.model else Content()
         mode = self._turn_mode or status.mode
         mode_shown = Content.styled("" if mode == _USUAL_MODE else one_line(mode_name(mode)), "$primary")
-        rest = _DOT.join(
-            [
-                Content(),
-                *filter(
-                    None,
-                    (mode_shown, context, Content(self._bill.total), self._mcp()),
-                ),
-            ]
-        )
-        cache = cache_share(self._bill)
+        opening = {"/context": context, "/cost": Content(self._bill.total), "/mcp": self._mcp()}
+        figures = (clickable(figure, "command", line) for line, figure in opening.items())
+        rest = _DOT.join([Content(), *filter(None, (mode_shown, *figures))])
+        model, cache = clickable(model, "command", "/model"), clickable(cache_share(self._bill), "command", "/cost")
         if cache and (facts := model + rest + _DOT + cache).cell_length <= width:
             return facts
         return model.truncate(max(12, width - rest.cell_length), ellipsis=True) + rest

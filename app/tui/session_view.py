@@ -51,7 +51,6 @@ if TYPE_CHECKING:
     from jace.widgets.questions.modal import QuestionModal
     from jace.widgets.questions.queue import QuestionQueue
     from jace.widgets.sidebar import Sidebar
-    from jace.widgets.sidebar.panel import Panel
     from jace.widgets.transcript import Transcript
 
 _LIVE_SETTINGS = ("theme", "notify", "mouse", "sidebar", "sidebar_from", "status_bar")
@@ -406,9 +405,6 @@ class SessionView(Vertical):
 
     def on_composer_keys_wanted(self) -> None:
         self.start_command("/keys")
-
-    def on_panel_opened(self, message: "Panel.Opened") -> None:
-        self.start_command(message.command)
 
     def on_agent_strip_opened(self, message: "AgentStrip.Opened") -> None:
         self.start_command(message.command)

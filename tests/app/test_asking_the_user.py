@@ -81,7 +81,8 @@ def test_a_piped_line_is_a_number_or_an_answer(server, project):
     assert results(server.requests[-1]) == ["The user answered: 3", "The user answered: neither, thanks"]
 
 
-def test_under_yes_a_person_at_the_screen_is_asked_and_a_pipe_is_not(server, project):
+def test_under_yes_a_person_at_the_screen_is_asked_and_a_pipe_is_not(server, project, monkeypatch):
+    monkeypatch.setenv("JACE_UI__ANSWER_DELAY", "0")
     server.script(ask("SQLite", "Postgres"), "All done.", ask("A"), "I chose A.", "Next done.")
     with Terminal([installed("jace-tui"), "--yes"], project) as terminal:
         terminal.wait_for_session()

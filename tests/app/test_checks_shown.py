@@ -29,6 +29,8 @@ async def test_the_screen_asks_ends_the_turn_with_the_line_and_keeps_the_sidebar
         await user.until(lambda: not agent.busy)
         lay_out(project, {"prices.py": WRONG_TAX})
         await user.click("◌ unittest")
+        await user.sees("unittest is stale", "enter Run")
+        user.press("enter")
         await user.sees("✗ unittest", "1 failed, 1 passed")
 
         replies(server, BREAK_TOTAL, "All pass.", "No.")

@@ -7,6 +7,7 @@ from textual.content import Content
 
 from jace.agent_core.events import MAIN, Event, ToolFinished
 from jace.agent_core.events.talk import TALK
+from jace.widgets.clicking import clickable
 from jace.widgets.sidebar.changes import ChangesPanel
 from jace.widgets.sidebar.checks import ChecksPanel
 from jace.widgets.sidebar.jobs import JobsPanel
@@ -23,11 +24,13 @@ class Sidebar(VerticalScroll, can_focus=False):
         self._panels = [kind(key_of(kind.KEY) if kind.KEY else kind.COMMAND) for kind in PANELS]
         super().__init__(*self._panels, classes="-empty")
         self.changes = next(panel for panel in self._panels if isinstance(panel, ChangesPanel))
+        self.checks = next(panel for panel in self._panels if isinstance(panel, ChecksPanel))
 
     def in_short(self) -> Content:
         """What the user should know of the panels while the sidebar is folded away."""
         panels = self._panels if self.has_class("-folded") else []
-        return Content("   ").join(filter(None, (panel.in_short() for panel in panels if panel.has_data)))
+        shorts = (clickable(panel.in_short(), *panel.opener) for panel in panels if panel.has_data)
+        return Content("   ").join(filter(None, shorts))
 
     @property
     def is_blank(self) -> bool:

@@ -4,11 +4,11 @@ from textual.content import Content
 
 from jace.agent_core.events import CheckStatus, Event
 from jace.agent_core.events.checks import CheckBoard, CheckRow
-from jace.agent_core.text import one_line
+from jace.agent_core.text import local_some, one_line
 from jace.agent_core.text.language import marked, tr
 from jace.widgets.fitting import spread
 from jace.widgets.plan.rows import MUTED
-from jace.widgets.sidebar.panel import Panel
+from jace.widgets.sidebar.panel import LISTED, Panel
 
 _CHECK_SIGNS: dict[CheckStatus, tuple[str, str]] = {
     "passed": ("✓", "$success"),
@@ -20,7 +20,7 @@ _WORST_FIRST: tuple[CheckStatus, ...] = ("failed", "stale", "not_run", "passed")
 
 
 class ChecksPanel(Panel):
-    """How each check stands against the files as they now are. A click runs them."""
+    """How each check stands against the files as they now are."""
 
     NAME, COMMAND = marked("Checks"), "/verify"
 
@@ -34,6 +34,21 @@ class ChecksPanel(Panel):
     @property
     def has_data(self) -> bool:
         return bool(self._board.rows or self._board.weakened)
+
+    @property
+    def opener(self) -> tuple[str, str]:
+        return "panel", "checks"
+
+    def in_full(self) -> Content:
+        """Each check with its command, and how the tests were weakened."""
+        lines = []
+        for row in self._board.rows.values():
+            lines.append(Content.assemble(_CHECK_SIGNS[row.status], " ", one_line(row.text.local, 1000)))
+            lines.append(Content.styled(f"  $ {one_line(row.command, 1000)}", MUTED))
+        if how := self._board.weakened:
+            weakened = tr("Tests were weakened: {how}.", how=local_some(how, LISTED))
+            lines.append(Content.styled(f"! {one_line(weakened, 2000)}", "$warning"))
+        return Content("\n").join(lines)
 
     def summary(self) -> Content:
         rows = self._board.rows.values()

@@ -1,10 +1,8 @@
 """What the panels of the sidebar share."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from textual.content import Content
-from textual.message import Message
 from textual.widget import Widget
 
 from jace.agent_core.events import Event
@@ -16,7 +14,7 @@ LISTED = 10
 
 
 class Panel(Widget):
-    """A heading and a few lines. It shows only while it has data, and a click or its key runs its command."""
+    """A heading and a few lines. It shows only while it has data, and a click or its key opens its details."""
 
     ALLOW_SELECT = False
     NAME: ClassVar[str]
@@ -24,10 +22,6 @@ class Panel(Widget):
     COMMAND: ClassVar[str]
     KEY: ClassVar[str] = ""
     """The id of the App's binding that runs its command, if there is one."""
-
-    @dataclass
-    class Opened(Message):
-        command: str
 
     def __init__(self, key: str) -> None:
         super().__init__()
@@ -66,5 +60,13 @@ class Panel(Widget):
             [spread(heading, Content.styled(self._key, "$text-muted"), width), *self.lines(width)]
         )
 
-    def on_click(self) -> None:
-        self.post_message(self.Opened(self.COMMAND))
+    @property
+    def opener(self) -> tuple[str, str]:
+        """The App's action that shows its details, with its argument."""
+        return "command", self.COMMAND
+
+    async def on_click(self) -> None:
+        await self.open(*self.opener)
+
+    async def open(self, action: str, argument: str) -> None:
+        await self.app.run_action(f"{action}({argument!r})")

@@ -58,10 +58,10 @@ class PlanPanel(Panel):
             self._tick = after(self, 1, self._move_clocks)
         return [line for _, line in rows]
 
-    def on_click(self, event: events.Click | None = None) -> None:
+    async def on_click(self, event: events.Click | None = None) -> None:
         if event and any(owner := self._owners[event.y : event.y + 1]):
             event.prevent_default()
-            self.post_message(self.Opened(f"{self.COMMAND} {owner[0]}"))
+            await self.open("command", f"{self.COMMAND} {owner[0]}")
 
     @property
     def _board(self) -> Board:

@@ -19,6 +19,7 @@ VIEWS = {
     "layout": "appearance",
     "review": "changes",
     "rewound": "changes",
+    "checks": "checks",
     "search": "code",
     "graph": "code",
     "context": "context",
@@ -40,7 +41,7 @@ VIEWS = {
 
 
 async def show(app: "JaceApp", view: str, result: Result | None = None) -> None:
-    """Open a view. Only `palette` and `setup` can do without a result."""
+    """Open a view. Only `checks`, `palette` and `setup` can do without a result."""
     try:
         await getattr(import_module(f"{__name__}.{VIEWS[view]}"), f"show_{view}")(app, result)
     except (JaceError, OSError) as error:
