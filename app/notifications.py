@@ -31,7 +31,7 @@ def news(event: Event) -> str:
             return tr("Needs your answer")
         case TurnEnded(summary=summary) if event.agent_id == MAIN and summary.status != "cancelled":
             return (
-                tr("Finished. {answer}", answer=summary.answer)
+                tr("Finished. {answer}", answer=summary.local_answer or summary.answer)
                 if summary.status == "success"
                 else tr("Failed. {reason}", reason=summary.reason)
             )

@@ -82,7 +82,7 @@ def for_page(catalogue: Catalog) -> str:
     """The page's own texts, and the few words that it gets in events, such as verbs and states."""
     own = {each if isinstance(each, str) else each[0] for each in page_texts()}
     pairs = ((each.id, each.string) if isinstance(each.id, str) else (each.id[0], each.string[0]) for each in catalogue)
-    wanted = {text: zh for text, zh in pairs if zh and (text in own or re.fullmatch(r"\w+( \w+){,3}", text))}
+    wanted = {text: zh for text, zh in pairs if zh and (text in own or re.fullmatch(r"\w[\w-]*( [\w-]+){,4}:?", text))}
     return json.dumps(wanted, ensure_ascii=False, indent=0) + "\n"
 
 

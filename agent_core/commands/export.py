@@ -160,7 +160,7 @@ def _answers(agent: Agent) -> list[str]:
             answers, cut_off = [], False
         elif isinstance(event, ev.AssistantMessage) and event.agent_id == ev.MAIN and event.reply.text.strip():
             # A reply that hit the output limit goes on in the next.
-            answers.append((answers.pop() if cut_off else "") + event.reply.text)
+            answers.append((answers.pop() if cut_off else "") + (event.local_text or event.reply.text))
             cut_off = event.reply.finish == "length"
     return answers
 

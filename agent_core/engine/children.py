@@ -117,13 +117,14 @@ class SubmitResult(Tool[Result], Hook):
         self._a_call_failed = False
         self._doubtful: str | None = None
         """The answer that suggested failure, after which the call was asked for."""
+        self._unreported: Message | None = None
 
     def ending(self, ending: Ending) -> Ending:
         if ending.status != "success":
             said = Message.joined("\n", [(self._doubtful or "").lstrip(), ending.reason])
             return replace(ending, reason=said)
         if self.outcome == "failed":
-            return Ending("failed", ending.answer, ending.answer or Message("It gave no reason."))
+            return Ending("failed", ending.answer, self._unreported or ending.answer or Message("It gave no reason."))
         return ending
 
     async def preview(self, arguments: Result, context: RunContext) -> Display:
@@ -151,7 +152,7 @@ class SubmitResult(Tool[Result], Hook):
             run.context.emit(Reminder(topic="result", text=_NOT_RECORDED))
             return False
         run.answer = self._given.result or run.answer.strip() or self._doubtful or self._given.status.capitalize()
-        self.outcome = self._given.status
+        self.outcome, self._unreported = self._given.status, None
         # If a hook or the user makes it go on, only another call takes a failure back.
         self._doubtful = run.answer if self.outcome == "failed" else None
         return True
@@ -161,7 +162,8 @@ class SubmitResult(Tool[Result], Hook):
             return False
         if self._doubtful is not None:
             said = "\n".join(dict.fromkeys(filter(None, [self._doubtful, run.answer.strip()])))
-            self.outcome, run.answer = "failed", f"It did not report its task as done. {said}".strip()
+            self._unreported = Message.joined(" ", [Message("It did not report its task as done."), said])
+            self.outcome, run.answer = "failed", str(self._unreported).strip()
         elif _DOUBT.search(run.answer):
             self._doubtful = run.answer.strip()
             run.context.emit(Reminder(topic="result", text=_ASK))

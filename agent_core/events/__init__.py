@@ -201,6 +201,8 @@ class CheckResult(Data, frozen=True, kw_only=True):
 class Summary(Data, frozen=True, kw_only=True):
     status: Status
     answer: str = ""
+    local_answer: str = ""
+    """The same in the user's language, where Jace wrote it and that differs."""
     session_id: str = ""
     steps: int = 0
     tool_calls: int = 0

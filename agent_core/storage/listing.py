@@ -70,7 +70,9 @@ class Outline(msgspec.Struct):
             case ev.UserMessage(agent_id=ev.MAIN):
                 self.recent, self.answer = [*self.recent, one_line(event.shown, _EXCERPT)][-_RECENT:], ""
             case ev.TurnEnded(agent_id=ev.MAIN):
-                self.answer = one_line(event.summary.answer or event.summary.reason, _EXCERPT)
+                self.answer = one_line(
+                    event.summary.local_answer or event.summary.answer or event.summary.reason, _EXCERPT
+                )
             case ev.Spent():
                 self.unpriced += event.cost is None
                 self.cost = add_costs(self.cost, event.cost or {})

@@ -19,12 +19,16 @@ class Tally:
         self.unpriced: set[str] = set()
         """Models that were used and have no price."""
         self.checks = ChecksReported(rows=())
+        self._translated = ("", "")
+        """The last reply that Jace wrote itself, with its translation."""
 
     def apply(self, event: Event) -> None:
         self.latest = event.time
         if isinstance(event, AssistantMessage) and not event.composed:
             self.steps += 1
             self.tool_calls += len(event.reply.tool_calls)
+        elif isinstance(event, AssistantMessage) and event.local_text:
+            self._translated = (event.reply.text, event.local_text)
         elif isinstance(event, AgentStarted):
             self.sub_agents += event.role == "sub-agent"
         elif isinstance(event, ChecksReported):
@@ -37,9 +41,11 @@ class Tally:
                 self.cost = add_costs(self.cost or {}, event.cost)
 
     def summary(self, status: Status, session_id: str, answer: str = "", reason: str | Message = "") -> Summary:
+        english, translated = self._translated
         return Summary(
             status=status,
             answer=answer,
+            local_answer=answer.replace(english, translated) if english and english in answer else "",
             reason=local(reason),
             english_reason=str(reason) if Message.of(reason).translation else "",
             session_id=session_id,

@@ -91,7 +91,7 @@ def _present(approval: Approval, dialogue: Dialogue) -> str:
         title = f"{number}. {title}" if approval.following else title
         title = tr(wording.LEAVES_SANDBOX) if call.leaves_sandbox else title
         facts = ", ".join(filter(None, (tr(wording.RISKS[call.risk]), shown.note)))
-        dialogue.tell(revealed(f"{title} ({facts})"), heading=True)
+        dialogue.tell(revealed(tr("{what} ({note})", what=title, note=facts)), heading=True)
         if call.reason:
             dialogue.tell(revealed(call.reason))
         if command is not None:

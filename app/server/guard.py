@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jace.agent_core.settings.core_tables import Server
-from jace.agent_core.text.language import speaking
+from jace.agent_core.text.language import speaking, tr
 from jace.app.server.problems import problem
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -73,7 +73,9 @@ class Guard:
 
     async def _body(self, request: Request) -> bytes | Response:
         most, body = self._settings.body_bytes, bytearray()
-        too_large = problem(413, f"The body is over {most:,} bytes (server.body_bytes). Mention a large file by @path.")
+        too_large = problem(
+            413, tr("The body is over {n:,} bytes (server.body_bytes). Mention a large file by @path.", n=most)
+        )
         if int(request.headers.get("content-length", 0)) > most:
             return too_large
         async for chunk in request.stream():

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 
 from jace.agent_core.errors import HostLost, JaceError, NoModel, SessionClosed, SessionError
 from jace.agent_core.events.data import encode
+from jace.agent_core.text.language import tr
 
 
 class Json(Response):
@@ -40,7 +41,9 @@ async def explain(request: Request, error: Exception) -> Response:
             return problem(409, error.local)
         case JaceError():
             return problem(400, error.local)
-    return problem(500, f"Jace hit a fault of its own ({type(error).__name__}). The debug log has the details.")
+    return problem(
+        500, tr("Jace hit a fault of its own ({kind}). The debug log has the details.", kind=type(error).__name__)
+    )
 
 
 EXPLAINED = (HTTPException, RequestValidationError, JaceError, Exception)

@@ -118,7 +118,9 @@ class Threads:
         with suppress(SessionError, SettingsError):
             if (stored := await asyncio.to_thread(self.store.find, session_id)).id == session_id:
                 return stored
-        raise HTTPException(404, f"This project has no session {one_line(session_id, 60)!r}. /api/sessions lists them.")
+        raise HTTPException(
+            404, tr("This project has no session {id!r}. /api/sessions lists them.", id=one_line(session_id, 60))
+        )
 
     async def get(self, thread_id: str | None, take_over: bool = True) -> Thread:
         """The thread of that id, opened if need be; with `None`, a new one.

@@ -127,7 +127,7 @@ def _reply(summary: ev.Summary, events: Iterable[ev.Event]) -> str:
     )
     ended = tr("The turn failed.") if summary.status == "failed" else tr("The turn stopped.")
     parts = [
-        summary.answer.strip(),
+        (summary.local_answer or summary.answer).strip(),
         summary.checked,
         summary.reason and f"{ended} {summary.reason}",
         tr("Not allowed over WeChat: {calls}", calls=one_line("; ".join(denied), 400)) if denied else "",

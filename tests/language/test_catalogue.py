@@ -1,6 +1,7 @@
 """Finds text for people that is not marked for translation, or that has no good translation."""
 
 import ast
+import json
 import re
 import runpy
 from pathlib import Path
@@ -72,6 +73,18 @@ def test_the_catalogue_has_the_marked_texts_and_is_compiled(trees):
     assert {message.id for message in catalogue if message.id} == tool.marked_texts(trees), "Run scripts/translations"
     assert tool.MO.read_bytes() == tool.compiled(catalogue), "Run scripts/translations"
     assert (tool.PAGE / "zh.json").read_text(encoding="utf-8") == tool.for_page(catalogue), "Run scripts/translations"
+
+
+def test_the_page_has_the_verb_of_every_call(trees):
+    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+    verbs = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "verb"]
+    verbs += [node.value for node in nodes if isinstance(node, ast.Assign) and tool.name_of(node.targets[0]) == "verb"]
+    marked = [verb.args[0] for verb in verbs if isinstance(verb, ast.Call) and tool.name_of(verb.func) == "marked"]
+    words = {text for verb in (*verbs, *marked) for text in tool.literals(verb) if text[0].isupper()} | {
+        "Before this turn:"
+    }
+    missing = words - json.loads(tool.for_page(tool.stored())).keys()
+    assert "Sub-agent" in words and not missing
 
 
 def fields(text):

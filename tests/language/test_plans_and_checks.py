@@ -57,6 +57,7 @@ async def test_attempts_are_ranked_in_chinese(make_agent, server, project, home,
     summary = await attempt(agent, keep="B")
 
     assert "已保留尝试 B。" in composed(agent).local_text
+    assert "已保留尝试 B。" in summary.local_answer and "Kept attempt B." in summary.answer
     assert "检查未通过" in composed(agent).local_text
     assert "通过（2 个测试" in summary.checked
     await agent.send("What now?")

@@ -4,7 +4,9 @@ import json
 import re
 from dataclasses import replace
 
+from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.events import QuestionAsked, ToolFinished
+from jace.agent_core.events.display import with_local_notes
 from jace.agent_core.events.plain_text import progress_line
 from jace.agent_core.text.language import speaking
 from support.model_server import Say, call
@@ -70,3 +72,18 @@ async def test_a_secret_is_masked_in_the_translated_error_too(make_agent, server
     with speaking("zh"):
         missing = await Hands(await make_agent(), server).read_file(path=f"{secret}.txt")
     assert "不存在" in missing.local_text and secret not in missing.local_text
+
+
+async def test_the_model_gets_the_output_of_the_users_own_command_in_english(make_agent, server, project):
+    passes = "".join(f"echo a.py::test_{n} PASSED\n" for n in range(300))
+    lay_out(
+        project, {"tests.sh": passes + "echo FAILED a.py::test_b - assert 0; echo 1 failed, 300 passed in 1s; exit 1"}
+    )
+    server.script("Done.")
+    with speaking("zh"):
+        agent = await make_agent()
+        await run_command(agent, "/shell sh tests.sh")
+        await agent.send("Why?")
+    (ran,) = (event for event in agent.stored() if isinstance(event, ToolFinished))
+    assert "[退出码 1。]" in with_local_notes(ran.display.body, ran.local_notes)
+    assert "[Exit 1.]" in (sent := json.dumps(server.requests, ensure_ascii=False)) and not has_chinese(sent)

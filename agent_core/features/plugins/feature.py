@@ -48,5 +48,5 @@ class Plugins(Feature):
         found = entry.load()
         for made in map(as_tool, found if isinstance(found, list | tuple) else [found]):
             if made.name in taken or any(made.name == earlier.name for earlier in self._tools):
-                raise ValueError(f"Jace has a tool named {made.name} already")
+                raise ValueError(tr("Jace has a tool named {name} already", name=made.name))
             self._tools.append(made)

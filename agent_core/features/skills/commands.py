@@ -43,7 +43,7 @@ def _command(name: str, item: Item, run: Callable[[Item, Agent, str], Awaitable[
     usage = one_line(item.hint, 40) or "[TEXT]"
     return Command(
         name.lower(),
-        f"{one_line(_description(item), 80)} ({tr(ORIGINS[item.origin])})".strip(),
+        tr("{what} ({note})", what=one_line(_description(item), 80), note=tr(ORIGINS[item.origin])).strip(),
         partial(run, item),
         usage,
     )
@@ -122,7 +122,7 @@ async def _details(item: Item, skills: Skills) -> Report:
         (tr("from"), tr(ORIGINS[item.origin])),
         (tr("file"), str(item.path)),
     )
-    text = in_place_of_body(item) or await asyncio.to_thread(item.body)
+    text = "" if in_place_of_body(item) else await asyncio.to_thread(item.body)
     return Report(title=tr("Skill {name}", name=item.name), rows=rows, text=text)
 
 

@@ -11,7 +11,7 @@ from jace.agent_core.commands.command import Command, Outcome, picked, said
 from jace.agent_core.errors import JaceError
 from jace.agent_core.events import Reminder
 from jace.agent_core.events.changes import ChangedFiles, FileChange
-from jace.agent_core.events.display import Display, Report
+from jace.agent_core.events.display import Display, Report, local_diff
 from jace.agent_core.events.panels import ReviewPage
 from jace.agent_core.events.questions import Confirm, Option
 from jace.agent_core.features.code_index.commands import callers_and_tests
@@ -293,7 +293,7 @@ def patch(shown: Display) -> str:
     old = "/dev/null" if shown.verb == "Create" else f"a/{shown.path}"
     new = "/dev/null" if shown.verb == "Delete" else f"b/{shown.path}"
     return f"{tr(shown.verb)} {shown.path}  ({shown.note})" + (
-        f"\n--- {old}\n+++ {new}\n{shown.body}" if shown.body else ""
+        f"\n--- {old}\n+++ {new}\n{local_diff(shown.body)}" if shown.body else ""
     )
 
 

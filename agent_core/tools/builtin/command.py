@@ -141,9 +141,10 @@ class ExecuteCommand(Tool[CommandArguments]):
             outcome = Message("job {id}", id=job.id)
         blob = log.name if log.exists() else ""
         note = _with_folder(outcome, name)
-        body = Message.joined("\n", [unread.screen, *lines[1:]]).local if unread.screen else ""
+        said = [noted(line) if isinstance(line, Message) else line for line in lines]
+        body = "\n".join([unread.screen, *said[1:]]) if unread.screen else ""
         if stopped or arguments.outside_sandbox:
-            body = body or Message.joined("\n", lines).local  # What is said about the sandbox is for the model.
+            body = body or "\n".join(said)  # What is said about the sandbox is for the model.
         if stopped:
             lines.append(Message(_STOPPED))
         exit_code = code if over and code is not None and code >= 0 and not run.stopped else None

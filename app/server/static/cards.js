@@ -94,7 +94,7 @@ export class ToolCall extends Card {
 export class Compaction extends Card {
   constructor(event, showEarlier) {
     super("compaction");
-    this.title(tr("Compressed"), "", `${tokens(event.before)} → ${tokens(event.after)} tokens`);
+    this.title(tr("Compressed"), "", tr("{tokens} tokens", { tokens: `${tokens(event.before)} → ${tokens(event.after)}` }));
     this.finish("compacted", () => {
       const summary = el("div.markdown");
       showMarkdown(summary, event.summary || event.text);

@@ -8,13 +8,14 @@ from jace.agent_core.events.client import Places, Result
 from jace.agent_core.events.display import Display
 from jace.agent_core.events.questions import Option
 from jace.agent_core.text import printable
-from jace.agent_core.text.language import local, tr
+from jace.agent_core.text.language import Message, local, marked, tr
 from jace.app.theme_files import load_theme, theme_files, theme_names
 from jace.app.tui.app import JaceApp
 from jace.widgets.overlay import Overlay
 from jace.widgets.picker import Picker
 from jace.widgets.questions.modal import Preview
 
+_BUILT_IN = (marked("dark"), marked("light"), marked("high-contrast"), marked("terminal"))
 _SAMPLE = Display(
     verb="Edit",
     kind="diff",
@@ -31,9 +32,8 @@ class ThemePicker(Overlay):
 
     def __init__(self, app: JaceApp, places: Places) -> None:
         files = theme_files(places)
-        options = [
-            Option(value=name, label=name, note=tr("yours") if name in files else "") for name in theme_names(places)
-        ]
+        notes = {name: Message(name).translation for name in _BUILT_IN} | dict.fromkeys(files, tr("yours"))
+        options = [Option(value=name, label=name, note=notes.get(name, "")) for name in theme_names(places)]
         self._jace, self._places = app, places
         self._sample = Preview(_SAMPLE, app.palette)
         self._problem = Static(classes="problem")

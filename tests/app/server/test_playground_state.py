@@ -179,6 +179,14 @@ async def test_a_chinese_browser_gets_chinese_while_a_script_gets_english(visit,
     await expect(page.locator(".ending")).to_contain_text("2 步")
     await expect(page.locator("#new")).to_have_text("新会话")
 
+    server.script(Say(calls=[call("glob_files", pattern="*.无")]), "没有。")
+    await send(page, "找一下")
+    await expect(page.locator(".ending")).to_have_count(2)
+    await page.locator("summary", has_text="*.无").click()
+    await expect(page.locator("pre.output")).to_contain_text("没有匹配的文件。")
+    await send(page, "/plan")
+    await expect(page.locator("#model")).to_have_text("scripted · 计划")
+
     thread = await api.thread()
     refused = [
         (await api.post(f"{thread}/answers", json={"id": "x", "choice": "yes"}, headers=headers)).json()["error"]

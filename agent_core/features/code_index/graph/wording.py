@@ -13,6 +13,10 @@ _FEW_GUESSES = 5
 _MOST_ROWS, _MOST_IMPACTS = 2000, 40
 
 
+def _place(symbol: Symbol) -> str:
+    return symbol.place if symbol.path else tr("outside the project")
+
+
 def answer_text(answer: Answer) -> str:
     return "\n".join(_lines(answer, lambda branches: _branches(branches, "    ")))
 
@@ -26,8 +30,8 @@ def brief_text(answer: Answer, room: int, guesses: bool) -> str:
 
 
 def answer_rows(answer: Answer) -> tuple[Row, ...]:
-    found = (Row(symbol=each.symbol, text=each.symbol.place, rows=_relation_rows(each)) for each in answer.found)
-    others = (Row(symbol=symbol, text=symbol.place) for symbol in answer.others[:_MOST_ROWS])
+    found = (Row(symbol=each.symbol, text=_place(each.symbol), rows=_relation_rows(each)) for each in answer.found)
+    others = (Row(symbol=symbol, text=_place(symbol)) for symbol in answer.others[:_MOST_ROWS])
     return *found, *others, *_left_out(answer.others), *(Row(text=note) for note in answer.notes)
 
 
@@ -79,7 +83,7 @@ def _lines(answer: Answer, rows: Callable[[Sequence[Branch]], Iterator[str]]) ->
     if (matches := len(answer.found) + len(answer.others)) > 1:
         yield tr("{n} symbols have that name. Give more of it, or PATH:NAME, to choose one.", n=matches) + "\n"
     for each in answer.found:
-        yield f"{each.symbol.name}  ({tr(each.symbol.kind)}, {each.symbol.place})"
+        yield f"{each.symbol.name}  ({tr(each.symbol.kind)}, {_place(each.symbol)})"
         for heading, branches in each.groups.items():
             yield f"  {tr(heading)}"
             yield from rows(branches)
