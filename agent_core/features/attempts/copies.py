@@ -85,22 +85,23 @@ class Copies:
         await self.make(name, Capture(base, await main.withheld(base)))
         await self.worktrees.checkout(await self.worktrees.get(name)).git("reset", "-q", "--keep", saved)
 
-    async def save(self, name: str) -> None:
-        """Stop what runs in a worktree, and save its work, unless that was done when the attempt ended."""
+    async def save(self, name: str) -> Capture | None:
+        """Stop what runs in a worktree, and save its work. Returns None if that was done when the attempt ended."""
         await self._runner.leave(self.worktrees.root(name))
         tree = (await self.worktrees.all()).get(name)
         if not tree or name in self._unchanged or self._bundle(name).exists() or not self.worktrees.root(name).is_dir():
-            return
-        checkout, files = self.worktrees.checkout(tree), f"{(await self.worktrees.now(tree)).commit}^{{tree}}"
-        if await checkout.find(files) == await checkout.find(f"{tree.base}^{{tree}}"):
+            return None
+        checkout, now = self.worktrees.checkout(tree), await self.worktrees.now(tree)
+        if await checkout.find(files := f"{now.commit}^{{tree}}") == await checkout.find(f"{tree.base}^{{tree}}"):
             self._unchanged.add(name)
-            return
+            return now
         commit = await checkout.git("commit-tree", "--no-gpg-sign", "-m", name, "-p", tree.base, files)
         await checkout.git("update-ref", _SAVED, commit)
         known = [f"^{head}"] if (head := await self.worktrees.main.find("HEAD")) else []
         make_private_folder(self._blobs.folder)
         self._blobs.path(f"{name}.bundle.lock").unlink(missing_ok=True)  # A kill may have left it.
         await checkout.git("bundle", "create", "-q", str(self._bundle(name)), _SAVED, *known)
+        return now
 
     async def patch(self, name: str) -> str:
         """What an attempt changed, with its secrets masked."""
@@ -128,11 +129,10 @@ class Copies:
 
     async def _remove(self, name: str, tree: Worktree | None) -> None:
         try:
-            if used := name not in self._unused:
-                await self.save(name)
+            now = await self.save(name) if (used := name not in self._unused) else None
             if name in self.staying:
                 return
-            if tree and used and name not in self.passed_over and (unsaved := await self._unsaved(tree)):
+            if tree and used and name not in self.passed_over and (unsaved := await self._unsaved(tree, now)):
                 raise ToolError(
                     "Git cannot keep {paths}, in {folder}.",
                     paths=some_message(unsaved, 5),
@@ -146,9 +146,9 @@ class Copies:
         finally:
             self._merger.in_use.discard(name)
 
-    async def _unsaved(self, tree: Worktree) -> list[str]:
+    async def _unsaved(self, tree: Worktree, now: Capture | None) -> list[str]:
         """The work that no commit holds. Of ignored files, only those that the attempt wrote itself are work."""
-        if not (paths := await self.worktrees.uncommittable(tree)):
+        if not (paths := await self.worktrees.uncommittable(tree, now)):
             return []
         ignored = await self.worktrees.ignored(tree)
         written = await asyncio.to_thread(self._written, tree.name)

@@ -206,7 +206,7 @@ class Worktrees(Struct, frozen=True):
         """Its ignored files and folders. Those of folders end with a slash."""
         return await self.checkout(tree).names("ls-files", *_IGNORED)
 
-    async def uncommittable(self, tree: Worktree) -> list[str]:
+    async def uncommittable(self, tree: Worktree, now: Capture | None = None) -> list[str]:
         """What no commit can hold, and so would go with the folder: ignored files, secrets, nested repositories."""
         if not (self.folder / tree.name).is_dir():
             return []
@@ -216,7 +216,7 @@ class Worktrees(Struct, frozen=True):
         nested = await asyncio.to_thread(lambda: [p for p in listed if os.path.lexists(f"{checkout.top}/{p}/.git")])
         # Git also lists the folders that hold nothing but ignored files.
         leaves = [path for path in ignored if not any(other != path and other.startswith(path) for other in ignored)]
-        copies = await checkout.withheld("HEAD", await self._copied(tree))
+        copies = now.withheld if now else await checkout.withheld("HEAD", await self._copied(tree))
         work = [path for path in leaves if _REBUILT.isdisjoint(Path(path).parts) and path not in copies]
         work = await asyncio.to_thread(lambda: [path for path in work if not _is_lent(checkout.top, path)])
         return [*work, *nested, *(path for path, file in (await self.private_changes(tree, copies)).items() if file)]

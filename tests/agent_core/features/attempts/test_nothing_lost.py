@@ -149,3 +149,15 @@ async def test_an_attempts_code_index_goes_with_its_worktree(make_agent, cast, r
     assert list(home.glob(".jace/index/projects/attempt-*"))
     await agent.close()
     assert not list(home.glob(".jace/index/projects/attempt-*"))
+
+
+async def test_a_cancel_keeps_the_worktree_in_which_an_attempt_wrote_a_secret(make_agent, cast, repo, home):
+    cast.script("A", write("key.txt", "TOKEN=ghp_0123456789abcdefghijklmnopqrstuvwxyz\n"), held())
+    cast.script("B", held())
+    agent = await make_agent({"attempts.count": 2}, answers="yes")
+    turn = asyncio.create_task(agent.send("Change it"))
+    await commands.until(lambda: len(cast.requests["A"]) == 2)
+    agent.cancel()
+    await turn
+    assert "Git cannot keep key.txt" in notices(agent)
+    assert [path.name[-1] for path in home.glob(".jace/worktrees/*/attempt-*")] == ["a"]
