@@ -10,7 +10,7 @@ from jace.agent_core.text.language import language, tr
 
 _FIELD = re.compile(r"\{(\w+)[^{}]*\}")
 _SENTENCE_END = re.compile(r"(?<=\.) (?=\S)")
-_NESTED = ("reason", "why", "error", "problem", "rule")
+_NESTED = ("reason", "why", "error", "problem", "rule", "calls")
 """The values that are texts of the catalogue themselves. Any other may be the user's own words, and stays."""
 _LEAST_LETTERS = 4
 

@@ -10,6 +10,7 @@ from pypdf import PdfWriter
 
 from jace.agent_core.events import ToolFinished
 from jace.agent_core.text.language import speaking
+from jace.agent_core.text.stored_english import retranslated
 from jace.themes.palette import PALETTES
 from jace.widgets.render.lines import text_of
 from jace.widgets.transcript.calls import Call
@@ -163,3 +164,19 @@ async def test_the_words_of_a_note_are_not_translated_where_a_file_has_them(make
         empty, full = await hands.together(call("read_file", path="empty.txt"), call("read_file", path="a.txt"))
         shown = {event.display.subject: unfolded(event, hands.agent) for event in (empty, full)}
     assert "[文件是空的。]" in shown["empty.txt"] and "[The file is empty.]" in shown["a.txt"]
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Partial: the index is still being built, so only the likeliest files were searched. "
+        "Search again later to cover them all.",
+        "Text search only. Embeddings are off.",
+        "Not followed beyond 2,000 edges, which is graph.max_edges.",
+        "Not listed: 3 calls of that name that could mean many symbols.",
+        "Calls of A.b, which it overrides, may reach it.",
+    ],
+)
+def test_the_notes_that_the_index_writes_in_english_are_translated(note):
+    with speaking("zh"):
+        assert not re.search(r"\b[a-z]{3,}\b", retranslated(note).replace("graph.max_edges", ""))
