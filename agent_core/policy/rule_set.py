@@ -290,4 +290,4 @@ def file_stamp(path: Path) -> object:
         return error.errno
     except ValueError:
         return None
-    return status.st_ino, status.st_ctime_ns, status.st_size
+    return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size

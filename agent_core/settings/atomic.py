@@ -76,6 +76,7 @@ def replacing(target: Path) -> Iterator[Path]:
 
 def move_over(source: Path, target: Path) -> None:
     """Rename a file onto another. Windows refuses while a reader or a virus scanner has either open, so this waits."""
+    _release(target)
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
@@ -85,6 +86,18 @@ def move_over(source: Path, target: Path) -> None:
             if time.monotonic() >= deadline:
                 raise
         time.sleep(0.02)
+
+
+def remove_file(path: Path) -> None:
+    """Delete a file if it is there, even a read-only one."""
+    _release(path)
+    path.unlink(missing_ok=True)
+
+
+def _release(path: Path) -> None:
+    """Windows neither deletes nor replaces a read-only file, such as one of git's objects."""
+    if os.name == "nt" and not os.access(path, os.W_OK) and path.is_file() and not path.is_symlink():
+        path.chmod(0o600)
 
 
 def draft_name() -> str:

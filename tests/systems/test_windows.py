@@ -16,6 +16,7 @@ from jace.agent_core.settings import atomic
 from jace.agent_core.workspace.dependencies import lend_dependencies
 from jace.agent_core.workspace.programs import find_program
 from jace.agent_core.workspace.shell import find_bash, shell_command
+from jace.agent_core.workspace.walk import remove_folder
 from support.commands import execute
 from support.gate import in_bash, read, shell
 from support.hosts import eventually, hosted, live, runs
@@ -105,6 +106,17 @@ def test_a_file_is_replaced_once_its_reader_lets_go(project):
     threading.Timer(0.2, reader.close).start()
     atomic.replace(path, b"new")
     assert path.read_text() == "new"
+
+
+def test_read_only_files_such_as_gits_objects_are_replaced_and_deleted(project):
+    (folder := project / "objects").mkdir()
+    for name in "abc":
+        atomic.replace(folder / name, b"old", mode=0o444)
+    atomic.replace(folder / "a", b"new")
+    atomic.remove_file(folder / "b")
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"a": "new", "c": "old"}
+    remove_folder(folder)
+    assert not folder.exists()
 
 
 async def test_an_orphan_of_a_command_cannot_join_and_ends_with_its_host(only_cmd, server, project):

@@ -55,7 +55,10 @@ def _fill(copy: Path, project: Path, before: FileState, old: Mapping[str, bytes 
             target.chmod(0o755 if version.startswith(PROGRAM) else 0o644)
 
     def is_as_it_was(path: str) -> bool:
-        # What was built during the turn holds the turn's changes.
-        return path not in before.versions and path not in old and (project / path).lstat().st_ctime_ns < before.taken
+        if path in before.versions or path in old:
+            return False
+        # What was built during the turn holds the turn's changes. On Windows the second time is that of creation.
+        status = (project / path).lstat()
+        return max(status.st_mtime_ns, status.st_ctime_ns) < before.taken
 
     copy_ignored(project, copy, is_as_it_was, stop)

@@ -17,7 +17,7 @@ from jace.agent_core.events.display import Display
 from jace.agent_core.features.undo.contents import Contents
 from jace.agent_core.features.undo.store import RESTORING, Store
 from jace.agent_core.features.undo.tree import in_history, parents
-from jace.agent_core.settings.atomic import Draft, replacing
+from jace.agent_core.settings.atomic import Draft, remove_file, replacing
 from jace.agent_core.text import local_some
 from jace.agent_core.text.language import Message, tr
 from jace.agent_core.workspace import files
@@ -307,7 +307,7 @@ def _put_all(contents: Contents, wanted: dict[str, Version | None]) -> None:
     for name, now in reversed(list(found.items())):
         then = wanted[name]
         if now and (then is None or _changes_kind(now, then)):
-            (root / name).rmdir() if stat.S_ISDIR(now.mode) else (root / name).unlink()
+            (root / name).rmdir() if stat.S_ISDIR(now.mode) else remove_file(root / name)
             found[name] = None
     for name, now in found.items():
         if then := wanted[name]:

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import os
-import shutil
 import stat
 import subprocess
 import sys
@@ -16,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from jace.agent_core.errors import JaceError
+from jace.agent_core.settings.atomic import remove_file
 from jace.agent_core.workspace.programs import find_program
+from jace.agent_core.workspace.walk import remove_folder
 
 if TYPE_CHECKING:
     from git import Git
@@ -118,7 +119,7 @@ class SideGit:
         """Remove what a snapshot that was cut short left behind."""
         for pattern in ("fast_import_crash_*", "objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/pack/*.keep"):
             for leftover in self.folder.glob(pattern):
-                leftover.unlink(missing_ok=True)
+                remove_file(leftover)
 
     def _branch(self, name: str) -> Path:
         return self.folder / "refs/heads" / name
@@ -126,7 +127,7 @@ class SideGit:
     def _create(self) -> None:
         if not self.folder.is_dir():
             draft = SideGit(self.folder.with_suffix(".new"), self._project)
-            shutil.rmtree(draft.folder, ignore_errors=True)
+            remove_folder(draft.folder)
             draft._run("init", "--bare", "--quiet", "--template=")
             draft.folder.rename(self.folder)
 

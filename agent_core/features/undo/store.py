@@ -22,6 +22,7 @@ from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text.language import Message
 from jace.agent_core.workspace.encoding import NO_HINTS, Hints
+from jace.agent_core.workspace.walk import remove_folder
 
 LATEST = "latest"
 MARKER = "store.json"
@@ -295,7 +296,9 @@ def clean(store: Store) -> int:
         before = bytes_in(store.folder)
         for path in store.folder.iterdir():
             if path.is_dir():
-                shutil.rmtree(path)
+                remove_folder(path)
+                if path.exists():
+                    shutil.rmtree(path)  # For the error, which says why.
             elif path.suffix in (".note", ".tmp"):
                 path.unlink()
         return before - bytes_in(store.folder)

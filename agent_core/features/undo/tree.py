@@ -235,12 +235,12 @@ def _statuses_of(folder: str, names: list[str]) -> dict[str, os.stat_result] | N
 
 def _quick_stamp(folder: str) -> int:
     """A stamp for a folder that is not saved, from the first things in it. It tells that undo will miss a change."""
-    stamps: list[tuple[int, int]] = []
+    stamps: list[tuple[int, ...]] = []
     waiting = [folder]
     with contextlib.suppress(OSError):
         while waiting and len(stamps) < _MOST_STAMPED:
             for name, status in _statuses(folder := waiting.pop(), _MOST_STAMPED).items():
-                stamps.append((status.st_ino, status.st_ctime_ns))
+                stamps.append(_STAMPED(status))
                 waiting += [f"{folder}/{name}"] if stat.S_ISDIR(status.st_mode) else []
     return hash(tuple(stamps))
 

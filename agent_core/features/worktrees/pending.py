@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from jace.agent_core.events.data import Data
 from jace.agent_core.features.worktrees.checkout import Checkout
-from jace.agent_core.settings.atomic import make_private_folder, move_over
+from jace.agent_core.settings.atomic import make_private_folder, move_over, remove_file
 from jace.agent_core.settings.config import Config
 from jace.agent_core.settings.state_file import StateFile
 from jace.agent_core.text import one_line
@@ -176,7 +176,7 @@ class PendingMerge:
     def _apply(self, top: Path, files: Mapping[str, File | None]) -> None:
         """Write and delete the files. Deletions come first, since a file may give way to a folder."""
         for path in (top / path for path, file in files.items() if not file):
-            path.unlink(missing_ok=True)
+            remove_file(path)
             with contextlib.suppress(OSError):
                 for folder in path.parents:
                     if self._root in folder.parents:
