@@ -48,6 +48,8 @@ class Language(Struct, frozen=True, eq=False):
     """Matches the errors that say nothing in a file with such an import."""
     preamble: str = ""
     """Matches what even an empty file must hold."""
+    lists_files: tuple[str, ...] = ()
+    """The project files from which its server learns of the files that are not open."""
 
 
 _C_KEYWORDS = (
@@ -97,6 +99,7 @@ LANGUAGES = (
         "with yield await",
         unresolved=r"(?:2307|2792|2580|2582|2591|2593): Cannot find (?:module|name) '([^']+)'",
         follow_on=r"(?:2339|2875|7006|7026|7031):",
+        lists_files=("jsconfig.json", "tsconfig.json"),
     ),
     Language(
         "Go",
@@ -108,6 +111,7 @@ LANGUAGES = (
         "package range return select struct switch type var",
         unresolved=r"\w*: (?:could not import|no required module provides package) \"?([^\s\";]+)",
         preamble=r"(?m)^(?://go:build .*\n|package \w+)",
+        lists_files=("go.mod", "go.work"),
     ),
     Language(
         "Rust",
@@ -117,6 +121,7 @@ LANGUAGES = (
         ("Cargo.toml",),
         "as async await break const continue crate dyn else enum extern false fn for if impl in let loop match mod "
         "move mut pub ref return self Self static struct super trait true type unsafe use where while",
+        lists_files=("Cargo.toml",),
     ),
     Language(
         marked("C and C++"),

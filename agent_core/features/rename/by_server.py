@@ -24,26 +24,29 @@ from jace.agent_core.features.language_servers.report import error_rows
 from jace.agent_core.features.language_servers.server import Server
 from jace.agent_core.features.rename.renaming import Line, Renaming, Replacement, Request, occurrences, replaced
 from jace.agent_core.text import one_line
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, marked
 from jace.agent_core.tools.base import RunContext
 
 Place = tuple[Path, Position]
 _OPENED = 200
-"""How many files with the name are opened. A server without a project file knows no others."""
+"""How many files with the name are opened, and so checked for new errors, where the server finds the others itself."""
+_MOST_OPENED = 1000
+"""Where it does not, all must be open, and its time grows with the square of their number."""
 _LEFT = "since the server does not know what they mean"
+INSTEAD = marked("Use edit_file instead.")
 _COMMENT = re.compile(r"\s*(//|/\*|\* )")
 
 
 async def rename_by_server(request: Request, server: Server, context: RunContext) -> Renaming:
     texts, done = dict(request.texts), set[Place]()
     holding = [path for path, text in texts.items() if any(occurrences(request.name, text))]
-    opened = set(holding[:_OPENED])
+    opened = _to_open(holding, request, server)
 
     def shown() -> dict[Path, str]:
         return {path: text for path, text in texts.items() if path in opened or text != request.texts[path]}
 
     async with server.in_use(context):
-        before = await errors_in(server, shown(), shown())  # This also has the server read them all.
+        before = await errors_in(server, shown(), holding[:_OPENED])  # This also has the server read them all.
         if server.trouble:
             raise ToolError(
                 "{name} could miss some uses. It says: {said}", name=server.name, said=_said(server.trouble, context)
@@ -78,6 +81,23 @@ async def rename_by_server(request: Request, server: Server, context: RunContext
             "Nothing was renamed, because {name} would find new errors afterwards:\n{rows}", name=server.name, rows=rows
         )
     return Renaming(request, changed, {_LEFT: left} if left else {})
+
+
+def _to_open(holding: Sequence[Path], request: Request, server: Server) -> set[Path]:
+    folders = [folder for folder in request.path.parents if folder.is_relative_to(server.top)]
+    if any((folder / name).exists() for folder in folders for name in server.language.lists_files):
+        return set(holding[:_OPENED])
+    if len(holding) > _MOST_OPENED:
+        files = server.language.lists_files
+        way = Message("With a {file}, it finds them by itself.", file=files[0]) if files else Message(INSTEAD)
+        raise ToolError(
+            "Nothing was renamed, because {n:,} files have the name, and {name} can be shown only {most:,}. {way}",
+            n=len(holding),
+            name=server.name,
+            most=_MOST_OPENED,
+            way=way,
+        )
+    return set(holding)
 
 
 def _said(text: str, context: RunContext) -> str:

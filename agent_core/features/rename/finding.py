@@ -14,16 +14,15 @@ from jace.agent_core.features.language_servers import sources
 from jace.agent_core.features.language_servers.languages import LANGUAGES, PYTHON, Language, language_of, top_of
 from jace.agent_core.features.language_servers.protocol import Lost
 from jace.agent_core.features.language_servers.servers import Servers
-from jace.agent_core.features.rename.by_server import rename_by_server
+from jace.agent_core.features.rename.by_server import INSTEAD, rename_by_server
 from jace.agent_core.features.rename.in_python import rename_in_python
 from jace.agent_core.features.rename.renaming import Renaming, Request, occurrences
 from jace.agent_core.text import one_line, some_message
-from jace.agent_core.text.language import Message, marked, plural, tr
+from jace.agent_core.text.language import Message, plural, tr
 from jace.agent_core.tools.base import RunContext
 from jace.agent_core.workspace.walk import missing, stop_on_exit
 
 _FEW_FILES = 10
-_INSTEAD = marked("Use edit_file instead.")
 
 
 async def find_renaming(
@@ -34,7 +33,7 @@ async def find_renaming(
         raise ToolError(
             "{shown} is outside the project, or may not be read unasked. {instead}",
             shown=shown,
-            instead=Message(_INSTEAD),
+            instead=Message(INSTEAD),
         )
     if not path.is_file():
         raise await asyncio.to_thread(missing, path, shown, root, context.policy.may_read)
@@ -43,7 +42,7 @@ async def find_renaming(
             "Only {languages} can be renamed, not {shown}. {instead}",
             languages=some_message([each.name for each in LANGUAGES], 9),
             shown=shown,
-            instead=Message(_INSTEAD),
+            instead=Message(INSTEAD),
         )
     *owners, name = re.split(r"\.|::", symbol.strip().removesuffix("()"))
     new_name = re.sub(rf"^{re.escape(owners[-1])}(\.|::)", "", new_name.strip()) if owners else new_name.strip()
@@ -59,7 +58,7 @@ async def find_renaming(
             "A rename in {language} needs a language server, and {why}\n{instead}",
             language=language.name,
             why=why,
-            instead=Message(_INSTEAD),
+            instead=Message(INSTEAD),
         )
     top = root if language is PYTHON else top_of(path, language, root)
     with _progress(tr("Looking for {name}", name=name), context), stop_on_exit() as stop:
@@ -75,7 +74,7 @@ async def find_renaming(
         raise ToolError(
             "This rename needs {name}, which the user has not allowed with /lsp on. {instead}",
             name=server.name,
-            instead=Message(_INSTEAD),
+            instead=Message(INSTEAD),
         )
     try:
         with _progress(finding, context, len(texts)):
@@ -85,7 +84,7 @@ async def find_renaming(
             "{name} could not rename it: {why}. {instead}",
             name=server.name,
             why=Message.both(*(one_line(context.secrets.mask(text)) for text in (str(lost), lost.local))),
-            instead=Message(_INSTEAD),
+            instead=Message(INSTEAD),
         ) from None
     finally:
         servers.trim()

@@ -54,6 +54,17 @@ async def test_typescript_errors_in_an_untouched_file_are_told_and_old_ones_are_
     assert "1 new error" in told and "new.ts:4" in told
 
 
+async def test_a_rename_reaches_hundreds_of_files_without_a_project_file(typescript, working_on, project):
+    users = {f"user{number}.js": 'import { total } from "./cart.js";\ntotal();\n' for number in range(230)}
+    hands = await working_on({"cart.js": "export function total() {}\n", **users})
+    done = await hands.rename_symbol(path="cart.js", symbol="total", new_name="amount")
+    assert done.status == "ok", done.text
+    assert [name for name in users if "total" in (project / name).read_text()] == []
+    lay_out(project, {f"more{number}.js": "amount();\n" for number in range(800)})
+    done = await hands.rename_symbol(path="cart.js", symbol="amount", new_name="total")
+    assert "Nothing was renamed, because 1,031 files" in done.text and "jsconfig.json" in done.text
+
+
 async def test_typescript_is_renamed_exactly(typescript, working_on, project):
     hands = await working_on(TYPESCRIPT)
     before = files_in(project)
