@@ -10,10 +10,20 @@ _WORDINESS = re.compile(r"-[qv]+|-B|-ntp|--(?:quiet|verbose|silent|no-header|no-
 
 def is_run_of(check: str, line: str, root: Path, exact: bool) -> bool:
     """Unless `exact`, it may start the program in another way, and print more or less. Some tests are no run."""
+    line = _bare(line, root)
+    return line == check.strip() or (not exact and _essence(line) == _essence(check))
+
+
+def starts_alike(check: str, line: str, root: Path) -> bool:
+    """Whether a run of a check uses the same Python or the like. Another may lack the project's packages."""
+    return _LAUNCHER.findall(_bare(line, root))[0] == _LAUNCHER.findall(check.strip())[0]
+
+
+def _bare(line: str, root: Path) -> str:
     line = re.sub(r"\s+2>&1$", "", line.strip())
     for place in (".", str(root), shlex.quote(str(root)), f'"{root}"'):
         line = line.removeprefix(f"cd {place} && ")
-    return line == check.strip() or (not exact and _essence(line) == _essence(check))
+    return line
 
 
 def _essence(line: str) -> list[str]:

@@ -80,6 +80,7 @@ async def run_check(command: str, runner: Runner, context: RunContext, seconds: 
 
     One of the project's is recorded, and is not run if it has a result for these files.
     """
+    from jace.agent_core.features.checks.matching import starts_alike
     from jace.agent_core.features.checks.running import run_command
 
     watcher = runner.feature(Checks).watcher(context)
@@ -92,7 +93,8 @@ async def run_check(command: str, runner: Runner, context: RunContext, seconds: 
         if known.output:
             raise CheckFailed(command, known.output.digest(context.room(_OUTPUT_CHARACTERS), Counter()), ran=True)
     output = await run_command(command, runner, context, seconds)
-    if check and start and not output.unfinished:
+    tells = check and (output.passed or starts_alike(check.command, command, context.workspace.root))
+    if check and start and tells and not output.unfinished:
         await watcher.record.add(check, output, start, context)
     if output.passed:
         return output.text

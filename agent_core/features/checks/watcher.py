@@ -14,7 +14,7 @@ from jace.agent_core.events.checks import CheckRan
 from jace.agent_core.features.checks.affected import AffectedTests
 from jace.agent_core.features.checks.consent import checks_of, may_run_unasked, named_checks
 from jace.agent_core.features.checks.file_state import FileState
-from jace.agent_core.features.checks.matching import is_run_of
+from jace.agent_core.features.checks.matching import is_run_of, starts_alike
 from jace.agent_core.features.checks.record import Record, Result
 from jace.agent_core.features.checks.running import Output, read_log, variables_for
 from jace.agent_core.features.checks.settings import CheckSettings
@@ -29,6 +29,7 @@ class _Started(Struct):
     """A check that the model has started."""
 
     check: Check
+    line: str
     state: FileState
     finished: ToolFinished | None = None
 
@@ -86,7 +87,7 @@ class Watcher:
                 if (real := workspace.resolve(path)).is_relative_to(workspace.root):
                     record.states.watch(real.relative_to(workspace.root).as_posix(), record.before)
         if check := self.check_run_by(action.command, action.cwd, context):
-            self._started[call.id] = _Started(check, await record.states.take())
+            self._started[call.id] = _Started(check, action.command, await record.states.take())
             context.variables = await variables_for(check.command, context)
         else:
             record.forget_outputs()
@@ -126,7 +127,8 @@ class Watcher:
                 whole = await read_log(context.blobs.path(log)) if log else finished.text
                 output = Output(passed, whole, context.workspace.root, seconds)
                 output = await asyncio.to_thread(output.judged, started.check.command)
-                if not await asyncio.to_thread(output.is_unproven, started.check.command):
+                tells = output.passed or starts_alike(started.check.command, started.line, context.workspace.root)
+                if tells and not await asyncio.to_thread(output.is_unproven, started.check.command):
                     await self.record.add(started.check, output, started.state, context)
 
     async def has_changed(self) -> bool:

@@ -1,7 +1,7 @@
 import asyncio
 import json
 import os
-import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from jace.agent_core.events.changes import FilesChanged
 from jace.agent_core.events.checks import CheckBoard, CheckRan
 from jace.agent_core.settings.config import Origin
 from jace.agent_core.settings.load import load
+from jace.agent_core.workspace.walk import remove_folder
 from support.changes import edit, git, on_disk, says, shell, write
 from support.checks import (
     BREAK_TOTAL,
@@ -107,7 +108,7 @@ async def test_a_failure_that_takes_the_place_of_an_old_one_is_new(make_agent, s
 @pytest.mark.parametrize("in_git", [True, False])
 async def test_the_files_as_they_were_are_tried_apart_from_the_project(make_agent, server, project, in_git):
     if not in_git:
-        shutil.rmtree(project / ".git")
+        remove_folder(project / ".git")
     lay_out(project, {"旧 name.py": "RATE = 10\n", "test_rate.py": TESTS.replace("50), 5", "50), 6")})
     agent = await make_agent(answers="yes")
     steps = shell("mv '旧 name.py' new.py && echo '# Prices.' >> prices.py"), "Moved."
@@ -130,12 +131,23 @@ async def test_a_change_that_the_model_commits_is_checked(make_agent, server, pr
 
 async def test_the_models_own_run_counts_until_a_file_changes(make_agent, server):
     agent = await make_agent(answers="yes")
-    summary, _ = await turn(agent, server, TIDY, shell("python3 -m unittest -v 2>&1"), "Done.")
+    line = f"{Path(sys.executable).as_posix()} -m unittest -v 2>&1"
+    summary, _ = await turn(agent, server, TIDY, shell(line), "Done.")
     assert (statuses(summary), run_by_jace(agent)) == ({UNITTEST: "passed"}, [])
 
     steps = write("notes.py", ""), shell(UNITTEST), edit("prices.py", "count * price", "count"), "It passed.", "No."
     summary, _ = await turn(agent, server, *steps)
     assert statuses(summary) == {UNITTEST: "failed"}
+
+
+@pytest.mark.parametrize("python", [None, "echo 'ImportError: No module named prices'; exit 1"], ids=["none", "bare"])
+async def test_the_models_run_with_the_wrong_python_says_nothing_of_the_check(make_agent, server, tmp_path, python):
+    if python:
+        (tmp_path / "python3").write_text(f"#!/bin/sh\n{python}\n")
+        (tmp_path / "python3").chmod(0o755)
+    agent = await make_agent(answers="yes")
+    summary, _ = await turn(agent, server, TIDY, shell(f"{(tmp_path / 'python3').as_posix()} -m unittest"), "Done.")
+    assert (summary.status, statuses(summary)) == ("success", {UNITTEST: "passed"})
 
 
 @pytest.mark.parametrize("line", [f"{UNITTEST} || true", f"{UNITTEST} 2>&1 | tail -1", f"{UNITTEST} -k tax"])
