@@ -16,7 +16,7 @@ def is_run_of(check: str, line: str, root: Path, exact: bool) -> bool:
 
 def starts_alike(check: str, line: str, root: Path) -> bool:
     """Whether a run of a check uses the same Python or the like. Another may lack the project's packages."""
-    return _LAUNCHER.findall(_bare(line, root))[0] == _LAUNCHER.findall(check.strip())[0]
+    return _LAUNCHER.findall(_bare(line, root))[:1] == _LAUNCHER.findall(check.strip())[:1]
 
 
 def _bare(line: str, root: Path) -> str:
