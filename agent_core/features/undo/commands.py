@@ -101,7 +101,7 @@ async def undo(agent: Agent, text: str) -> Outcome:
     options = _only_flags("undo", text)
 
     def select(timeline: Timeline) -> Selection:
-        return (timeline.leftovers() if options["everything"] else None) or timeline.undo()
+        return (timeline.leftovers() or timeline.undo(everything=True)) if options["everything"] else timeline.undo()
 
     return await _take_back(agent, select, options)
 

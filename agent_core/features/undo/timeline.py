@@ -94,20 +94,29 @@ class Timeline:
         return sorted({record.of_turn for record in self.by_calls()}, reverse=True)
 
     def leftovers(self) -> Selection | None:
-        """What the last revert kept because its author is not known, if nothing has changed files since."""
-        if not (self.records and (last := self.records[-1]).kept):
+        """What the last revert kept because its author is not known, if only a job has changed files since."""
+        last = next((record for record in reversed(self.records) if record.kept), None)
+        if not last or not all(
+            later.unclear and later.of_turn <= last.of_turn for later in self.records if later.seq > last.seq
+        ):
             return None
         # It stands in for records that are taken back already, so it takes the number of one of them.
         record = replace(last, seq=last.reverts[0], files=last.kept, folders=(), kept=())
         return Selection("undo", Message("the changes that were kept"), [record])
 
-    def undo(self) -> Selection:
-        """What `/undo` takes back: the newest turn, or a restore or a revert in the review that came after it."""
+    def undo(self, everything: bool = False) -> Selection:
+        """What `/undo` takes back: the newest turn, or a restore or a revert in the review that came after it.
+
+        A job's log goes on growing after its turn is taken back. Only `everything` returns to that turn for it.
+        """
         turn_of = {record.seq: record.of_turn for record in self.records}
+        standing = in_force(self.records)
+        undone = {turn_of.get(seq) for each in standing if each.cause in ("undo", "restore") for seq in each.reverts}
         steps = [
             record
-            for record in in_force(self.records)
+            for record in standing
             if record.cause not in ("undo", "redo")
+            and (everything or record.files or not record.unclear or record.of_turn not in undone)
             and not (record.call_id and {turn_of.get(seq) for seq in record.reverts} == {record.of_turn})
         ]
         if not steps:

@@ -76,6 +76,8 @@ class Tracker:
         """What the newest snapshot left out."""
         self._watches: dict[tuple[str, str], WatchedCall] = {}
         self._edited: set[str] = set()
+        self._built: set[str] = set()
+        """The ignored files that have appeared while a program ran. No list names them when a job removes them."""
         self._turn_begun = False
         self._known_at: float | None = None
         """When `_known` was last found to be true, if a check may start from it."""
@@ -388,6 +390,10 @@ class Tracker:
             self._ignored.hold(self.turn_name, [path for path in paths if within(path, unnamed)], old, new)
             ignored = {path for path in unnamed if path in self._skipped and self._skipped[path].skipped == IGNORED}
             written = {path for path in paths if path in new and within(path, ignored) and not within(path, named)}
+            removed = {path for path in self._built.intersection(paths) if path not in new}
+            self._built = (self._built - removed) | (written - old.keys())
+            if any(watch.background for watch in commands):
+                written |= {path for path in removed if not within(path, named)}
             self._record(paths, old, new, commands, written)
             for watch in commands:
                 if watch.background and not watch.plain:  # It may also change what has appeared since it began.

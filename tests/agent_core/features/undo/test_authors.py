@@ -11,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from jace.agent_core.events import QuestionAsked
-from jace.agent_core.events.changes import FilesChanged
+from jace.agent_core.events.changes import ChangedFiles, FilesChanged
 from jace.agent_core.events.features import JobEnded
 from jace.agent_core.events.messages import Reply, ToolCall
 from jace.agent_core.events.questions import TAKE_ALL, Answer
@@ -208,6 +208,49 @@ async def test_ignored_files_that_a_background_job_changes_come_back(
     await says(agent, "/undo")
     await says(agent, "/undo --all")
     assert {path: (project / path).read_text() for path in ignored | later} == ignored | later
+
+
+async def start_logging(agent, server, project, home, *steps):
+    """Two turns, the second of which starts a job. Gives what stands in for that job's writing to its ignored log."""
+    repository(project, home, {".gitignore": "*.log\ndist/\n", "job.sh": "sleep 600", "make.sh": "echo made > made"})
+    lay_out(project, {"dev.log": "one\n", "dist/mine.js": "mine\n"})
+    await turn(agent, server, write("first", "1"))
+    await turn(agent, server, shell("sh job.sh", background=True), *steps)
+
+    def log():
+        with (project / "dev.log").open("a") as file:
+            file.write("more\n")
+
+    return log
+
+
+async def test_a_jobs_log_does_not_hold_undo_at_a_turn_that_is_taken_back(agent, server, project, home):
+    log = await start_logging(agent, server, project, home, write("second", "2"))
+    for number in (2, 1):
+        log()
+        assert f"Took back turn {number}" in await says(agent, "/undo")
+    await says(agent, "/undo --all")
+    assert (project / "dev.log").read_text() == "one\nmore\n"
+
+
+async def test_a_jobs_log_does_not_turn_undo_all_from_what_was_kept_to_an_earlier_turn(agent, server, project, home):
+    log = await start_logging(agent, server, project, home, write("second", "2"))
+    await turn(agent, server, write("third", "3"), shell("sh make.sh"))
+    assert "Kept" in await says(agent, "/undo")
+    log()
+    await says(agent, "/undo --all")
+    assert [name for name in ("second", "third", "made") if (project / name).exists()] == ["second"]
+
+
+async def test_the_changed_files_leave_out_the_ignored_files_that_a_job_makes_and_removes(agent, server, project, home):
+    await start_logging(agent, server, project, home)
+    for number in range(3):
+        for path in project.glob("dist/*"):
+            path.unlink()
+        lay_out(project, {f"dist/chunk-{number}.js": "built\n"})
+        await turn(agent, server, write(f"file-{number}", "text"))
+    changed = ChangedFiles((await agent.feature(Undo).settled(agent.context())).records).files
+    assert [file.path for file in changed if file.path.startswith("dist/")] == ["dist/mine.js"]
 
 
 async def test_one_agent_among_parallel_ones_is_reverted(agent, server, project, tmp_path):
