@@ -13,6 +13,7 @@ from jace.agent_core.workspace.walk import paths_below, remove_folder
 
 MANY_FILES = 1000
 """Fewer are deleted sooner than a process starts."""
+_NAME_BYTES = 8
 
 
 def move_to_trash(folder: Path, trash: Path) -> None:
@@ -20,7 +21,7 @@ def move_to_trash(folder: Path, trash: Path) -> None:
     if _is_large(folder):
         with suppress(OSError):
             make_private_folder(trash)
-            _start_deleting(folder.rename(trash / os.urandom(8).hex()))
+            _start_deleting(folder.rename(trash / os.urandom(_NAME_BYTES).hex()))
 
 
 def remove_temporary(folder: Path) -> None:
@@ -35,7 +36,9 @@ def remove_temporary(folder: Path) -> None:
 def empty_trash(trash: Path) -> None:
     """Go on with what a kill or a shutdown left. It does no harm if another process is still at it."""
     with suppress(OSError):
-        _start_deleting(*trash.iterdir())
+        # A setting says where the folder is, so it may be somebody else's trash too.
+        if left := list(trash.glob("[0-9a-f]" * 2 * _NAME_BYTES)):
+            _start_deleting(*left)
 
 
 def _is_large(folder: Path) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from jace.agent_core.workspace.trash import MANY_FILES
 from support import commands
 from support.attempts import litter
-from support.changes import git, says, write
+from support.changes import git, on_disk, says, write
 from support.checks import PRICES, TIDY
 from support.plans import held
 from support.runs import jace, start_jace, wait_until
@@ -44,14 +44,17 @@ def test_ctrl_c_saves_the_work_and_the_copies_go_after_jace_has_exited(cast, rep
     wait_until(lambda: not any(trash.iterdir()))
 
 
-def test_the_next_start_deletes_what_a_kill_left_in_the_trash_and_follows_no_link(cast, repo, trash):
-    (cache := trash / "left/cache").mkdir(parents=True)
+def test_the_next_start_deletes_what_a_kill_left_in_the_trash_and_nothing_else(cast, repo, trash):
+    (cache := trash / "0123456789abcdef/cache").mkdir(parents=True)
     (cache / "project").symlink_to(repo)
-    (trash / ".DS_Store").touch()
+    (cache / "prices.py").hardlink_to(repo / "prices.py")
+    (trash / "fedcba9876543210").symlink_to(repo)
+    (trash / "notes.md").touch()  # With `folders.worktrees = "~"`, this folder is the user's own trash on a Mac.
     cache.chmod(0o500)
+    before = on_disk(repo)["prices.py"]
     assert jace(repo, "-p", "Hello").returncode == 0
-    wait_until(lambda: not any(trash.iterdir()))
-    assert (repo / "prices.py").read_text() == PRICES
+    wait_until(lambda: not any(trash.glob("?" * 16)))
+    assert ((trash / "notes.md").exists(), on_disk(repo)["prices.py"]) == (True, before)
 
 
 async def test_removing_a_large_worktree_keeps_its_work_and_respects_gits_lock(make_agent, repo, trash):
