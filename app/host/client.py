@@ -219,6 +219,10 @@ class RemoteSession:
     async def start(self, *, ask_trust: bool = False) -> None:
         await self._call("start", type(None), ask_trust=ask_trust)
 
+    async def mark_as_server(self) -> None:
+        """Say that this client is no terminal, so that under `--yes` the model asks it nothing."""
+        await self._call("mark_as_server", type(None))
+
     async def close(self) -> None:
         """End the session for all its clients, and wait for the host to exit."""
         await self._leave("close")

@@ -71,6 +71,8 @@ class Host:
         )
         self._clients: set[Channel] = set()
         """Those that have not detached."""
+        self._servers: set[Channel] = set()
+        """Those that stand for no terminal."""
         self._leaving: set[Channel] = set()
         """Those whose last command was to leave."""
         self._exits = 0
@@ -173,15 +175,19 @@ class Host:
 
     def _drop(self, channel: Channel) -> None:
         self._clients.discard(channel)
+        self._servers.discard(channel)
         self._leaving.discard(channel)
         self._note_clients()
         self._changed.set()
 
     def _note_clients(self) -> None:
         self._session.set_watched(bool(self._clients))
-        self._session.set_in_person(bool(self._clients))
+        self._session.set_in_person(bool(self._clients - self._servers))
 
     async def _serve(self, channel: Channel, method: str, arguments: dict[str, Any]) -> Any:
+        if method == "mark_as_server":
+            self._servers.add(channel)
+            return self._note_clients()
         if method not in _CALLS:
             raise JaceError("A session has no call {method!r}.", method=method)
         _CALLER.set(channel)

@@ -68,7 +68,7 @@ class Thread:
 
     def _count_pages(self, change: int) -> None:
         self._pages += change
-        if isinstance(self.session, Session):  # A host counts its own clients.
+        if isinstance(self.session, Session):  # A host counts only its terminals.
             self.session.set_in_person(self._pages > 0)
 
 
@@ -175,6 +175,7 @@ class Threads:
             return None
         joined = Thread(session, self.config.settings.server.ping_seconds)
         try:
+            await session.mark_as_server()
             await session.start()
             async with self._changing:
                 if thread := await self.find(session_id):

@@ -2,9 +2,10 @@ import os
 import signal
 
 from support.habits import long_text
-from support.hosts import hosted, live, state_when
+from support.hosts import eventually, hosted, live, state_when
 from support.model_server import Say, call
 from support.plans import held
+from support.runs import results
 from support.serving import frames, named
 
 
@@ -57,6 +58,17 @@ async def test_a_live_session_is_joined_and_opens_in_the_server_once_its_host_ha
     assert "Written." in (await api.get(f"{thread}/events?reopen=false&follow=false")).text
     await terminal.close()
     assert (await api.chat("And now?", sessionId=state.session_id))["answer"] == "Still here."
+
+
+async def test_under_yes_a_server_that_has_joined_is_nobody_to_ask(api, server, project):
+    server.script("Hello.", Say(calls=[call("ask_user", question="Which?")]), "I chose.")
+    terminal = await hosted(project, "--yes")
+    thread = f"/v1/threads/{(await terminal.wait(await terminal.send('Hi'))).session_id}"
+    await api.data("GET", thread)
+    assert await terminal.detach()
+    await api.data("POST", f"{thread}/turns", message="Go on")
+    await eventually(lambda: len(server.requests) == 3)
+    assert "Nobody can answer" in results(server.requests[2])[0]
 
 
 async def test_deleting_stops_the_turn_and_ends_its_streams(api, server, home):
