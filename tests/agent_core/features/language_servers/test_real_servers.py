@@ -7,7 +7,7 @@ import pytest
 
 from support.tool_calls import edit, files_in, lay_out
 
-OUTSIDE = Path(__file__).parents[4] / ".outside"
+OUTSIDE = (Path(__file__).parents[4] / ".outside").resolve()
 pytestmark = pytest.mark.outside("language servers")
 
 TYPESCRIPT = {
