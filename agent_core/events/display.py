@@ -51,6 +51,8 @@ class Display(Data, frozen=True, kw_only=True):
     """The blob that holds a command's whole output, where the result has only a part."""
     totals: str = ""
     """What a test run or a linter counted, such as `2 failed, 116 passed`."""
+    failures: tuple[str, ...] = ()
+    """A line on each of its first distinct failures."""
     folded: bool = False
     """Whether it is background to another call, and so takes one line even if it failed."""
     take_all: dict[str, Any] | None = None

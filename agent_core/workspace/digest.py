@@ -24,6 +24,7 @@ _OTHER = 3000
 """The characters for what belongs to no failure."""
 _MESSAGE_LINES, _BRIEF_LINES, _FRAMES, _ASIDES, _NAMES = 40, 9, 8, 20, 30
 _UNUSUAL_TIMES, _UNUSUAL_ROWS = 3, 10
+_GIST = 300
 _MANY = 15
 """How many passed tests, or complaints, make the output of a command that succeeded count as a report."""
 _DOTS = re.compile(r"(?<!\S)[.sx]+(?= +\[ *\d+%\]$|$)")
@@ -62,17 +63,29 @@ def digest(
         rows = [f"[{count(passed, 'line')} of passed tests or progress]", *_folded(texts, str)]
         return Digest("\n".join(_ends(rows, room)))
     blocks = read_blocks(lines)
-    groups: dict[str, list[Block]] = {}
-    for block in blocks:
-        if block.fails:
-            groups.setdefault(block.message or block.name, []).append(block)
-    if groups:
+    if groups := _grouped(blocks):
         chosen = [group for group in groups.values() if wanted and wanted(failure_of(group))]
         text = _layout(blocks, chosen or list(groups.values()), room)
     else:
         kept = [line.text for line in lines if line.kind != "passed"]
         text = "\n".join(_ends(_folded(kept, str), room)).strip("\n")
     return Digest(text, tuple(map(failure_of, groups.values()))) if text else None
+
+
+def failure_lines(output: str, root: str, most: int) -> tuple[str, ...]:
+    """A line on each of the first distinct errors, for a person."""
+    firsts = [group[0] for group in _grouped(read_blocks(read_lines(output, root))).values() if not group[0].warning]
+    # A long message is left out and not cut, since half a key would not be masked.
+    rows = ((block.name, *block.places[:1], _gist(block)) for block in firsts[:most])
+    return tuple(filter(None, (" ".join(part for part in row if 0 < len(part) < _GIST) for row in rows)))
+
+
+def _grouped(blocks: list[Block]) -> dict[str, list[Block]]:
+    groups: dict[str, list[Block]] = {}
+    for block in blocks:
+        if block.fails:
+            groups.setdefault(block.message or block.name, []).append(block)
+    return groups
 
 
 def _layout(blocks: list[Block], groups: list[list[Block]], room: int) -> str:
@@ -131,12 +144,15 @@ def _failure_texts(groups: list[list[Block]], room: int) -> list[str]:
     return texts
 
 
-def _one_line(group: list[Block]) -> str:
-    block = group[0]
+def _gist(block: Block) -> str:
     rows = block.message.split("\n")
     gist = next((row for row in rows if ERROR_WORD.search(row) and not row.startswith("Traceback")), rows[0])
-    gist = gist if block.titled or rows[0].startswith("Traceback") else rows[0]
-    text = " ".join(filter(None, (block.name, *block.places[:1], gist[:300])))
+    return gist if block.titled or rows[0].startswith("Traceback") else rows[0]
+
+
+def _one_line(group: list[Block]) -> str:
+    block = group[0]
+    text = " ".join(filter(None, (block.name, *block.places[:1], _gist(block)[:_GIST])))
     return " ".join([text, *_same(group, 0)])
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from rich.segment import Segment
 
 from jace.agent_core.events import ToolFinished, ToolStarted, ToolStatus
+from jace.agent_core.events.checks import CALLER
 from jace.agent_core.events.display import Display, with_local_notes
 from jace.agent_core.text import local_duration, one_line, printable
 from jace.agent_core.text.language import plural, tr
@@ -34,7 +35,10 @@ _SIGNS = {"ok": "✓", "error": "✗"}
 
 
 class Call(Entry):
-    """A tool call. It is open while it runs and when it failed. One that the user ran stays open."""
+    """A tool call. It is open while it runs and when it failed. One that the user ran stays open.
+
+    A failed test run stays folded, with a line on each of its first failures.
+    """
 
     spaced = False
     foldable = True
@@ -61,6 +65,7 @@ class Call(Entry):
         self._read_text = store.keep(
             event.display.body if isinstance(event, ToolStarted) and self._kind != "command" else ""
         )
+        self._is_check = event.call_id.startswith(f"{CALLER}_")
         self._started = event.time or time.time()
 
     def add_output(self, text: str) -> None:
@@ -96,7 +101,7 @@ class Call(Entry):
         if self.running:
             return bool(self._live or self.steps)
         went_wrong = self.status in ("error", "denied", "interrupted") and not self.display.folded
-        return self.by_user or self._short_diff or went_wrong
+        return self.by_user or self._short_diff or (went_wrong and not self.display.failures)
 
     def in_full(self) -> Display:
         return replace(self.display, kind=self._kind, body=self._detail())
@@ -113,6 +118,10 @@ class Call(Entry):
             self._draw_subject(drawing, width - 4, draw_style.palette)
             self._draw_steps(drawing, width - 4, draw_style.palette)
             self._draw_detail(drawing, width - 4, draw_style.palette)
+        elif self.chosen is None and not self.display.folded:
+            for failure in self.display.failures:
+                lines = wrap_text(one_line(failure, 400), width - 4, ink(draw_style.palette.error))
+                drawing.lines += lines if len(lines) <= 2 else [lines[0], clip([*lines[1], *lines[2]], width - 4)]
         drawing.lines = hang(drawing.lines, margin, margin + INDENT + INDENT)
         return drawing
 
@@ -128,7 +137,8 @@ class Call(Entry):
 
     def _summary(self, width: int, palette: Palette) -> Line:
         display, muted = self.display, ink(palette.muted)
-        facts = _note(display, palette)
+        failed = self.status == "error" and bool(display.totals or self._is_check) and not display.folded
+        facts = _note(display, palette, palette.error if failed else palette.muted)
         if self.status is None:
             now = time.time()
             sign = spinner(now, palette)
@@ -176,7 +186,8 @@ class Call(Entry):
             if not self.running:
                 drawing.lines.append([Trim(tr("No output"), ink(palette.muted, italic=True))])
             return
-        limit = OPEN_LINES if self._asked or self.by_user else _LIVE_LINES if self.running else _UNASKED_LINES
+        unasked = _LIVE_LINES if self.running or self._is_check else _UNASKED_LINES
+        limit = OPEN_LINES if self._asked or self.by_user else unasked
         # A command's verdict is at the end of its output.
         from_end = self.peek is None and (self._kind == "command" or bool(self._live))
         around = len(text) if from_end else max(0, (self.peek or 0) - lead)
@@ -190,10 +201,10 @@ class Call(Entry):
             drawing.more = top if from_end else len(drawing.lines) - 1
 
 
-def _note(display: Display, palette: Palette) -> Line:
+def _note(display: Display, palette: Palette, colour: str) -> Line:
     note = one_line(display.totals or display.note, 60)
     if not (display.added or display.removed):
-        return [Trim(f"  {note}", ink(palette.muted))] if note else []
+        return [Trim(f"  {note}", ink(colour))] if note else []
     colours = {"+": palette.success, "−": palette.error}
     words = (note or f"+{display.added} −{display.removed}").split()
     return [Trim(" "), *(Trim(f" {word}", ink(colours.get(word[0], palette.muted))) for word in words)]

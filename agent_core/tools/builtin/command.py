@@ -152,7 +152,8 @@ class ExecuteCommand(Tool[CommandArguments]):
             verb=self.verb, subject=arguments.command, kind="command", body=body, log=blob, exit_code=exit_code
         ).worded(note=note)
         text = Message.joined("\n", lines)
-        display = replace(display, totals=await totals_of(run, folder) if over else "")
+        totals, failures = await totals_of(run, folder) if over else ("", ())
+        display = replace(display, totals=totals, failures=failures)
         answer = (arguments.answer_if_pass or "").strip()
         judged = bool(answer) or run.output.unread.end <= _JUDGED_BYTES
         passed = judged and over and code == 0 and await asyncio.to_thread(is_a_pass, run, folder)

@@ -23,6 +23,7 @@ from jace.agent_core.workspace.output import WHOLE_BYTES, Excerpt, sample
 
 _SHORT_BYTES = 2000
 _TOTALS_BYTES = 50_000
+_FAILURES_SHOWN = 3
 _MAY_COUNT = regex(r"(?im)pass|fail|error|^ok\b|通过|失败")
 _MOST_FILES = 50
 _LINE_NUMBER = regex(r"^ *\d+\t|^ {7}$", re.MULTILINE)
@@ -55,19 +56,25 @@ async def unread_output(run: ShellRun, root: Path) -> Unread:
     return Unread(text if text.strip() else "")
 
 
-async def totals_of(run: ShellRun, folder: Path) -> str:
-    """What a test run counted, where that agrees with its exit code."""
+async def totals_of(run: ShellRun, folder: Path) -> tuple[str, tuple[str, ...]]:
+    """What a test run counted, where that agrees with its exit code, and a line on each of its first failures."""
 
-    def work() -> str:
+    def work() -> tuple[str, tuple[str, ...]]:
         from jace.agent_core.workspace.totals import Totals
 
         if _asks_for_output(run.command, folder):
-            return ""
+            return "", ()
         size = run.log.stat().st_size if run.log.is_file() else 0
-        totals = Totals(sample(run.log, max(0, size - _TOTALS_BYTES), size) if size else run.output.latest)
-        return totals.message.local if bool(totals.failures) == bool(run.process.code) else ""
+        totals = Totals(end := sample(run.log, max(0, size - _TOTALS_BYTES), size) if size else run.output.latest)
+        if bool(totals.failures) != bool(run.process.code):
+            return "", ()
+        if not totals.failures:
+            return totals.message.local, ()
+        from jace.agent_core.workspace.digest import failure_lines
 
-    return await asyncio.to_thread(work) if _MAY_COUNT.search(run.output.latest) else ""
+        return totals.message.local, failure_lines(end, str(folder), _FAILURES_SHOWN)
+
+    return await asyncio.to_thread(work) if _MAY_COUNT.search(run.output.latest) else ("", ())
 
 
 def _pointer(run: ShellRun) -> Message:

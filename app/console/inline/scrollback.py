@@ -137,6 +137,8 @@ class Scrollback:
             entry.chosen, output = False, hang(wrap_text(text, style.width - 4, None), INDENT * 2)
         elif isinstance(entry, Call) and entry.status == "ok" and entry.display.kind in ("diff", "command"):
             entry.chosen = not entry.display.folded and entry.in_full().body not in self._previewed
+        elif isinstance(entry, Call) and entry.status == "error" and entry.display.kind == "command":
+            entry.chosen = not entry.display.folded
         return _gap(above, entry) + _drawn(entry, style) + output
 
 
