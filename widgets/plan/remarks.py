@@ -1,4 +1,4 @@
-"""What the planner wrote beside its plan, above the tasks under review."""
+"""What the planner wrote beside its plan and why it planned anew, above the tasks under review."""
 
 from textual.content import Content
 from textual.geometry import Size
@@ -8,7 +8,7 @@ from textual.widget import Widget
 from jace.agent_core.text import revealed
 from jace.agent_core.text.language import plural
 from jace.themes.palette import Palette
-from jace.widgets.render.lines import text_of
+from jace.widgets.render.lines import text_of, wrap_text
 from jace.widgets.render.markdown import markdown_lines
 
 
@@ -17,10 +17,10 @@ class Remarks(Widget):
 
     expanded = reactive(False, layout=True)
 
-    def __init__(self, text: str, palette: Palette) -> None:
+    def __init__(self, reason: str, text: str, palette: Palette) -> None:
         super().__init__()
-        self._text, self._palette = revealed(text), palette
-        self.display = bool(text)
+        self._reason, self._text, self._palette = revealed(reason), revealed(text), palette
+        self.display = bool(reason or text)
 
     def render(self) -> Content:
         return Content("\n").join(self._lines(self.size.width))
@@ -37,7 +37,9 @@ class Remarks(Widget):
         return max(2, self.app.size.height // 4)
 
     def _whole(self, width: int) -> list[Content]:
-        drawn = map(text_of, markdown_lines(self._text, max(1, width), self._palette))
+        width = max(1, width)
+        # The reason quotes a command's output, which is no Markdown, and would push a warning out of sight.
+        drawn = map(text_of, [*markdown_lines(self._text, width, self._palette), *wrap_text(self._reason, width, None)])
         return [Content(line) for line in drawn if line.strip()]
 
     def _lines(self, width: int) -> list[Content]:

@@ -210,7 +210,6 @@ _CONFIRMS: dict[Stage, str] = {"form": marked("Save"), "links": marked("Done"), 
 class PlanModal(QuestionModal):
     DEFAULT_CSS = """
     PlanModal {
-        .lead { max-height: 4; overflow-y: auto; }
         Remarks { height: auto; color: $warning; text-wrap: nowrap; }
         TaskForm { display: none; margin: 1 0; }
         #instructions { display: none; }
@@ -247,7 +246,7 @@ class PlanModal(QuestionModal):
         title = tr("Run the rest of this plan?") if review.finished else tr("Run this plan?")
         super().__init__(asked, title, {key: key for key in self._actions})
         self._stage: Stage = "list"
-        self._remarks = Remarks(review.remarks, palette)
+        self._remarks = Remarks(review.reason, review.remarks, palette)
         self._subject = ""
         """The task in the form."""
         self._lead, self._problem = Static(classes="lead"), Static(classes="problem")
@@ -393,8 +392,7 @@ class PlanModal(QuestionModal):
             checks and plural("{n} check", "{n} checks", checks),
             self._draft.edited and tr("edited"),
         )
-        lead = _lead(one_line(review.goal, 120), " · ".join(fact for fact in facts if fact))
-        return lead + Content.styled(f"\n{one_line(review.reason, 600)}", "$warning") if review.reason else lead
+        return _lead(one_line(review.goal, 120), " · ".join(fact for fact in facts if fact))
 
 
 def _lead(text: str, aside: str) -> Content:

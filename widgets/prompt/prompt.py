@@ -13,6 +13,7 @@ from textual.widgets.text_area import Document, Edit, EditResult, Location
 from jace.agent_core.events import Event, StatusChanged
 from jace.agent_core.text import one_line
 from jace.agent_core.text.language import plural, tr
+from jace.widgets.clicking import clickable
 from jace.widgets.editor import Editor, clean
 
 _LABEL = re.compile(r"\[\w+ \d+\W ?[\d,]+ \w+\]")
@@ -82,6 +83,7 @@ class Prompt(Editor):
     def __init__(self, max_lines: int, folds: Folds | None = None) -> None:
         self._folds = folds or Folds(max_lines, 1000)
         super().__init__(placeholder=tr("Ask for a change.  / commands  @ files  ! shell"))
+        self.auto_links = False
         self.styles.max_height = max_lines + _BORDER_LINES
         self.enter_pressed = super().submit
         """Called at once, not posted, so that keys typed ahead find the prompt as Enter left it."""
@@ -102,7 +104,7 @@ class Prompt(Editor):
     def apply(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, StatusChanged):
-                self.border_title = Content(one_line(event.permissions_shown))
+                self.border_title = clickable(Content(one_line(event.permissions_shown)), "command", "/permissions")
                 self.set_class(event.permissions == "auto" or event.approves_all, "-unguarded")
 
     def submit(self) -> None:

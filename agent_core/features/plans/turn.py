@@ -288,12 +288,15 @@ class PlanTurn:
                 return Message.joined(" ", [reason, why])
             replans -= 1
             try:
-                await self._replan(board, planner, reason.local)
+                await self._replan(board, planner, failed)
             except NoPlan as refusal:
                 # The scheduler runs once more, since the user may have skipped or retried a task meanwhile.
                 replans, why = 0, Message("No new plan ran. {refusal}", refusal=refusal)
 
-    async def _replan(self, board: Board, planner: Planner, reason: str) -> None:
+    async def _replan(self, board: Board, planner: Planner, failed: Sequence[Node]) -> None:
+        reason = "\n".join(
+            tr("Task {id} failed: {note}", id=node.task.id, note=node.local_note or node.note) for node in failed[:3]
+        )
         results = wording.told_results(board.nodes.values(), self.agents.room)
         parts = [
             wording.section(Message("The goal"), board.goal),

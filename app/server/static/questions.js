@@ -154,7 +154,7 @@ function plan({ goal, tasks, finished, reason, remarks }, reply) {
   });
   return {
     title: tr("Review the plan"),
-    body: [el("p", goal), remark(reason), remarks && el("p.apart", revealed(remarks)), el("ul.tasks", rows)],
+    body: [el("p", goal), reason && el("pre.output", revealed(reason)), remarks && el("p.apart", revealed(remarks)), el("ul.tasks", rows)],
     actions: [
       run,
       button(tr("Decline"), () => reply("no")),

@@ -4,7 +4,7 @@ import pytest
 
 from support.commands import execute
 from support.model_server import Say, call
-from support.plans import Cast, task, write
+from support.plans import Cast, submit, task, write
 from support.terminal import ENTER, Terminal, installed
 
 
@@ -95,3 +95,25 @@ def test_the_sandbox_is_chosen_at_an_approval_and_left_for_one_command(
         terminal.send("y")
         terminal.wait_for("Finished.", "sandboxed")
     assert all(path.exists() for path in (project / "docs", project / "src", outside / "a"))
+
+
+def test_a_long_reason_for_a_new_plan_says_that_it_is_cut_and_expands(server, project):
+    failing = task("a", check="seq -f 'line %g of the output' 20; false")
+    Cast(server).script("planner", submit(failing), Say("Beware.", calls=[call("submit_plan", tasks=[task("b")])]))
+    with Terminal([installed("jace-tui")], project) as terminal:
+        terminal.wait_for_session()
+        terminal.submit("/plan Feed it")
+        terminal.wait_for("enter Run")
+        terminal.send(ENTER)
+        terminal.wait_for("│ Beware.", "│ Task a failed", "more lines · ctrl+o", "Title b", "enter Run")
+        terminal.send("\x0f")
+        terminal.repeat("\x1b[6~", lambda: "│ line 20 of the output" in terminal.text)
+
+
+def test_a_click_on_the_mode_lists_the_modes_and_keeps_the_draft(server, project):
+    with Terminal([installed("jace-tui")], project) as terminal:
+        terminal.wait_for_session()
+        terminal.send("a draft")
+        terminal.wait_for("a draft")
+        terminal.click("ask ─╮")
+        terminal.wait_for("› /permissions", "read-only", "a draft", "ask ─╮")
