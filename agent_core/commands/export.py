@@ -11,12 +11,17 @@ from jace.agent_core import events as ev
 from jace.agent_core.agent import Agent
 from jace.agent_core.commands.command import Command, Outcome, said, unquoted
 from jace.agent_core.errors import JaceError
+from jace.agent_core.events.display import local_diff, with_local_notes
 from jace.agent_core.events.plain_text import report_text, summary_line
+from jace.agent_core.events.progress import LEVELS
 from jace.agent_core.events.questions import Confirm
 from jace.agent_core.settings.atomic import replace
 from jace.agent_core.storage.log import not_rewound
 from jace.agent_core.text import backticks, one_line, printable
-from jace.agent_core.text.language import Message, speaking, tr
+from jace.agent_core.text.language import Message, language, marked, tr, tr_as
+
+_INFO = marked("info")
+marked("heading|Thinking")
 
 
 async def export(agent: Agent, typed: str) -> Outcome:
@@ -42,12 +47,11 @@ async def export(agent: Agent, typed: str) -> Outcome:
 
 
 def session_markdown(agent: Agent) -> str:
-    """The whole log as Markdown, with a mark where the conversation was cleared or rewound."""
-    with speaking("en"):
-        parts = [part for event in agent.stored() for part in _parts(event, agent)]
+    """The whole log as Markdown in the reader's language, with a mark where the conversation was cleared or rewound."""
+    parts = [part for event in agent.stored() for part in _parts(event, agent)]
     if not parts or not (agent.has_turns or any(isinstance(event, ev.ToolFinished) for event in agent.stored())):
         raise JaceError("This session is empty. With -p, add --continue or --resume ID to name an earlier one.")
-    return printable("\n\n".join([f"# Jace session {agent.session_id}", *parts])) + "\n"
+    return printable("\n\n".join(["# " + tr("Jace session {id}", id=agent.session_id), *parts])) + "\n"
 
 
 def _target(agent: Agent, typed: str) -> Path:
@@ -70,47 +74,57 @@ def _write(path: Path, content: bytes, replacing: bool) -> None:
 
 def _parts(event: ev.Event, agent: Agent) -> Iterator[str]:
     who = "" if event.agent_id == ev.MAIN else f" ({_code(event.agent_id)})"
+    english = language() == "en"
+
+    def for_reader(text: str, translated: str) -> str:
+        return text if english else translated or text
+
     match event:
         case ev.UserMessage():
-            yield from (f"## {'Task' if who else 'You'}{who}", _closed(event.text))
-            attached = [each.source for each in event.attachments] + [each.source or "image" for each in event.images]
+            yield f"## {tr('Task' if who else 'You')}{who}"
+            yield _closed(for_reader(event.text, event.typed) if who else event.text)
+            attached = [for_reader(each.source, each.local_source) for each in event.attachments]
+            attached += [each.source or tr("image") for each in event.images]
             if attached:
-                yield f"Attached: {', '.join(map(_code, attached))}"
+                yield tr("Attached: {sources}", sources=", ".join(map(_code, attached)))
         case ev.AssistantMessage(reply=reply) if (reply.text + reply.reasoning).strip():
             yield f"## Jace{who}"
             if reply.reasoning.strip():
-                yield f"<details><summary>Thinking</summary>\n\n{_fenced(reply.reasoning)}\n\n</details>"
+                heading = tr_as("heading", "Thinking")
+                yield f"<details><summary>{heading}</summary>\n\n{_fenced(reply.reasoning)}\n\n</details>"
             if reply.text.strip():
-                yield _closed(reply.text)
+                yield _closed(for_reader(reply.text, event.local_text))
         case ev.ToolFinished():
-            display = event.display.in_english()
-            outcome = ", ".join(filter(None, (event.status, one_line(display.note))))
-            yield f"### {one_line(display.verb)} {_code(display.subject)}{who} ({outcome})"
+            display, notes = (event.display.in_english(), ()) if english else (event.display, event.local_notes)
+            outcome = ", ".join(filter(None, (tr(event.status), one_line(display.note))))
+            yield f"### {one_line(tr(display.verb))} {_code(display.subject)}{who} ({outcome})"
             if one_line(display.subject) != display.subject:
                 yield _fenced(display.subject)
             if event.status == "ok" and display.kind == "diff" and display.body:
-                yield _fenced(display.body, "diff")
+                yield _fenced(local_diff(display.body), "diff")
             elif display.log and display.body:
-                yield _fenced(display.body)
+                yield _fenced(with_local_notes(display.body, notes))
             else:
-                yield _fenced(event.text or (agent.read_blob(event.blob) if event.blob else ""))
+                text = for_reader(event.text, event.local_text) or (agent.read_blob(event.blob) if event.blob else "")
+                yield _fenced(with_local_notes(text, notes))
         case ev.CommandRan():
             yield from (f"### {_code(event.line)}", _fenced(report_text(event.report)))
         case ev.Notice():
-            yield f"> {event.level}: {one_line(event.text, 2000)}"
+            yield f"> {tr(LEVELS.get(event.level, _INFO))}: {one_line(event.text, 2000)}"
         case ev.TurnEnded(summary=summary):
-            reason, checked = summary.english_reason or summary.reason, summary.english_checked or summary.checked
+            reason = for_reader(summary.english_reason or summary.reason, summary.reason)
+            checked = for_reader(summary.english_checked or summary.checked, summary.checked)
             yield f"> {summary_line(summary)} {one_line(f'{reason} {checked}', 2000)}".rstrip()
         case ev.Cleared():
-            yield "---\n\n> The conversation was cleared here."
+            yield "---\n\n> " + tr("The conversation was cleared here.")
         case ev.Rewound():
-            yield f"---\n\n> The conversation was rewound here, to before turn {event.to_turn}."
+            yield "---\n\n> " + tr("The conversation was rewound here, to before turn {turn}.", turn=event.to_turn)
 
 
-def _fenced(text: str, language: str = "") -> str:
+def _fenced(text: str, syntax: str = "") -> str:
     text = printable(text).strip("\n")
     fence = backticks(text, 3)
-    return f"{fence}{language}\n{text}\n{fence}"
+    return f"{fence}{syntax}\n{text}\n{fence}"
 
 
 def _code(text: str) -> str:

@@ -15,7 +15,7 @@ from socksio import SOCKSError
 
 from jace.agent_core.llm.addresses import is_loopback
 from jace.agent_core.settings.confidential import Confidential
-from jace.agent_core.text.language import Message
+from jace.agent_core.text.language import Message, tr
 
 T = TypeVar("T")
 
@@ -29,12 +29,12 @@ def _error(message: Message, kind: type[httpx2.TransportError] = httpx2.ProxyErr
 
 
 class Proxy(Confidential, Struct, frozen=True):
-    source: str
+    source: Message
     """The variable or setting that names it."""
     url: httpx2.URL
 
     @classmethod
-    def parse(cls, source: str, text: str) -> "Proxy":
+    def parse(cls, source: Message, text: str) -> "Proxy":
         """Read a proxy's address.
 
         Raises `httpx2.ProxyError`, which does not quote the text, since that may hold a password.
@@ -75,6 +75,10 @@ class Proxy(Confidential, Struct, frozen=True):
     def wants_sign_in(self) -> Message:
         return Message("the proxy in {proxy} wants another user or password (HTTP 407)", proxy=self)
 
+    @property
+    def local(self) -> str:
+        return tr("{name} ({address})", name=self.source, address=self.address)
+
     def __str__(self) -> str:
         return f"{self.source} ({self.address})"
 
@@ -85,8 +89,10 @@ def proxy_of(scheme: str) -> Proxy | None:
     for kind in (scheme, "all"):
         if text := named.get(kind, "").strip():
             spelt = dict(os.environ)  # Windows finds a variable by either name, but lists it in capitals.
-            variables = (name for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY") if spelt.get(name))
-            return Proxy.parse(next(variables, "the system's proxy setting"), text)
+            variables = (
+                Message.verbatim(name) for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY") if spelt.get(name)
+            )
+            return Proxy.parse(next(variables, Message("the system's proxy setting")), text)
     return None
 
 

@@ -22,15 +22,15 @@ def _extract(first: int, last: int, characters: int) -> None:
 
     reader = PdfReader(sys.stdin.buffer)
     if reader.is_encrypted and not reader.decrypt(""):
-        _say(problem="it is encrypted. Ask the user for a copy without a password")
+        _say(problem="encrypted")
         return
     _say(total=(total := len(reader.pages)))
     for number in range(first, min(last, total) + 1):
         try:
-            text = reader.pages[number - 1].extract_text()
+            text, failure = reader.pages[number - 1].extract_text(), ""
         except Exception as error:
-            text = f"[This page cannot be read: {type(error).__name__}.]"
-        _say(text=text)
+            text, failure = "", type(error).__name__
+        _say(text=text, error=failure)
         if (characters := characters - len(text) - len(f"[Page {number}]")) < 0:
             return
 
@@ -45,7 +45,7 @@ def _main() -> None:
     try:
         _extract(*map(int, sys.argv[1:]))
     except Exception as error:  # On a damaged file, pypdf raises errors of every kind.
-        _say(problem=f"it is damaged ({type(error).__name__}: {str(error)[:200]})")
+        _say(problem="damaged", error=f"{type(error).__name__}: {str(error)[:200]}")
 
 
 if __name__ == "__main__":

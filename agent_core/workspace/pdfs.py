@@ -27,10 +27,6 @@ _LOOK_ALIKES = regex("[\u2f00-\u2fd5\ufb00-\ufb06]")
 """Fonts often give a ligature for "fi", or a radical for the Chinese character of the same shape."""
 
 
-_ENCRYPTED = marked("it is encrypted. Ask the user for a copy without a password")
-"""What pdf_text.py reports. It is a program of its own, and so cannot translate."""
-
-
 class Pages(Struct, frozen=True):
     text: str
     first: int
@@ -155,10 +151,19 @@ async def _extracted(file: IO[bytes], name: str, wanted: tuple[int, int, int], s
             process.kill()
         await process.communicate()
     if not said or "problem" in said[0]:
-        problem = (
-            Message(one_line(said[0]["problem"], 300))
-            if said
-            else Message("it takes too much time or memory. Try a command")
+        raise ToolError(
+            "The PDF {name} cannot be read: {problem}.", name=name, problem=_problem(said[0] if said else {})
         )
-        raise ToolError("The PDF {name} cannot be read: {problem}.", name=name, problem=problem)
-    return said[0]["total"], [each["text"] for each in said if "text" in each]
+    return said[0]["total"], [
+        noted("[This page cannot be read: {error}.]", error=page["error"]) if page["error"] else page["text"]
+        for page in said
+        if "text" in page
+    ]
+
+
+def _problem(said: dict[str, str]) -> Message:
+    if not said:
+        return Message("it takes too much time or memory. Try a command")
+    if said["problem"] == "encrypted":
+        return Message("it is encrypted. Ask the user for a copy without a password")
+    return Message("it is damaged ({error})", error=one_line(said["error"], 280))

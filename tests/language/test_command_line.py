@@ -9,7 +9,9 @@ from rich.cells import cell_len
 
 from jace.agent_core.text.language import speaking
 from jace.app import flags
+from support.evals import CHECK, YES, shop
 from support.terminal import Terminal, installed
+from support.tool_calls import lay_out
 
 NAMES = re.compile(r"jace \w+|'[^']*'|calls, .*|(?m:^ {24}[a-z_, ]+$)")
 """Commands, rules, and the relations that `jace graph` takes."""
@@ -41,3 +43,20 @@ def test_a_terminal_follows_the_setting_and_a_pipe_stays_english(project, words,
         assert terminal.text.count(chinese) == 1
     piped = subprocess.run(command, cwd=project, env=environ, capture_output=True, text=True, check=False)
     assert english in piped.stdout + piped.stderr
+
+
+@pytest.mark.parametrize("settings", [b"[ui\n", b"\xff\0", b"ui = 3\n"])
+def test_help_follows_the_locale_when_the_settings_are_broken(project, home, settings):
+    lay_out(home, {".jace/config.toml": settings})
+    with Terminal([installed("jace"), "ps", "--help"], project, env=os.environ | {"LANG": "zh_CN.UTF-8"}) as terminal:
+        assert terminal.wait_for_exit() == 0
+        assert "列出运行中的会话。" in terminal.text
+
+
+def test_an_evaluation_is_told_in_chinese(server, project):
+    shop(project)
+    server.default = "好了。"
+    command = [installed("jace"), "eval", "--check", CHECK, *YES]
+    with Terminal(command, project, size=(100, 40), env=os.environ | {"LANG": "zh_CN.UTF-8"}) as terminal:
+        terminal.wait_for("找到 1 个任务", "scripted：价格未知", "scripted：未解决，1 步", "95% 区间")
+        terminal.wait_for_exit()

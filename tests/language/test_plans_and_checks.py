@@ -11,7 +11,7 @@ from jace.agent_core.events.plain_text import report_text
 from jace.agent_core.features.background.queue import Queue
 from jace.agent_core.features.background.queue_commands import QueueCommands
 from jace.agent_core.features.background.worker import Worker
-from jace.agent_core.text.language import use_language
+from jace.agent_core.text.language import speaking, use_language
 from support.attempts import Rivals, attempt
 from support.changes import edit
 from support.checks import BREAK_TOTAL, TIDY, replies, shop
@@ -76,15 +76,20 @@ async def test_a_call_that_a_hook_blocks_is_explained_to_both(make_agent, server
     assert "blocked this call: It gave no reason." in finished.text
 
 
-async def test_an_export_has_the_checks_in_english(make_agent, server, project, home, monkeypatch):
+async def test_an_export_is_in_its_readers_language(make_agent, server, project, home, monkeypatch):
     shop(project, home, monkeypatch)
     replies(
         server, TIDY, edit("test_prices.py", "    def test_tax", "    @unittest.skip('')\n    def test_tax"), "Done."
     )
     agent = await make_agent(answers="yes")
     summary = await agent.send("Go.")
-    await run_command(agent, "/export out.md")
+    with speaking("en"):
+        await run_command(agent, "/export out.md")
+    await run_command(agent, "/export mine.md")
 
+    mine = (project / "mine.md").read_text(encoding="utf-8")
+    assert re.findall(r"(?m)^#+ (\w+)", mine) == ["Jace", "你", "编辑", "编辑", "Jace", "检查"]
+    assert mine.startswith("# Jace 会话") and "(成功, +1 −1)" in mine and "通过（1 个测试" in mine
     assert "通过（1 个测试" in summary.checked
     last = (project / "out.md").read_text(encoding="utf-8").splitlines()[-1]
     assert "Checks: unittest passed (1 test" in last and "Tests were weakened" in last

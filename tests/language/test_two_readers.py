@@ -6,13 +6,16 @@ import re
 
 import pytest
 
+from jace.agent_core.commands.completion import complete
 from jace.agent_core.commands.dispatch import run_command
 from jace.agent_core.errors import SettingsError
 from jace.agent_core.events import ToolFinished
+from jace.agent_core.llm.proxies import proxy_of
 from jace.agent_core.text.language import use_language
 from support.changes import shell
 from support.memory import checkpoint
 from support.model_server import Fail, Say, call
+from support.pdfs import pdf
 from support.runs import results, stored
 
 CHINESE = re.compile("[\u3000-\u9fff\uff01-\uff5e]")
@@ -133,3 +136,38 @@ async def test_the_notes_around_a_jobs_output_are_chinese_for_the_person_only(ma
 
     assert results(server.requests[-1])[-1].startswith("[No output.]\n[Job 1 (true) ended")
     assert stored(agent, ToolFinished)[-1].local_text.startswith("[没有输出。]\n[作业 1（true）已结束")
+
+
+async def test_a_damaged_pdf_is_explained_to_both(make_agent, project):
+    (project / "cut.pdf").write_bytes(pdf("a")[:90])
+    result = await (await make_agent()).call("read_file", {"path": "cut.pdf"})
+    assert "cannot be read: it is damaged (Pdf" in result.text
+    assert "文件已损坏（Pdf" in result.local_text
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no variable in mixed case")
+def test_the_systems_proxy_is_named_to_both(monkeypatch):
+    for name in ("https_proxy", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    # Python reports this spelling as it does the settings of macOS.
+    monkeypatch.setenv("Https_Proxy", "http://127.0.0.1:1")
+    refusal = proxy_of("https").wants_sign_in()
+    assert "in the system's proxy setting (http://127.0.0.1:1) wants" in str(refusal)
+    assert refusal.local.startswith("系统代理设置（http://127.0.0.1:1）")
+
+
+async def test_the_prompt_is_shown_as_the_model_reads_it_under_chinese_headings(make_agent, server):
+    server.script("Hi.")
+    agent = await make_agent()
+    await agent.send("Hello.")
+    whole, layer = [(await run_command(agent, line)).report for line in ("/prompt", "/prompt base")]
+    assert whole.text == server.requests[0]["messages"][0]["content"]
+    assert all(map(CHINESE.search, (whole.title, whole.columns[0], layer.title, *(row[2] for row in whole.rows))))
+
+
+async def test_every_completion_is_described_in_chinese(make_agent):
+    agent = await make_agent()
+    commands = (await complete(agent, "/", 1)).items
+    typed = ["@im", "@cl", *(item.text for item in commands if item.text.endswith(" "))]
+    values = [item for text in typed for item in (await complete(agent, text, len(text))).items]
+    assert [item for item in (*commands, *values) if item.note and not CHINESE.search(item.note)] == []

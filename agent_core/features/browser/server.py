@@ -37,7 +37,7 @@ def entry_for(name: str, config: Config, port: int) -> Entry:
     folder = str(config.origin.user_home)
     # npx downloads the server, and does not read ALL_PROXY.
     proxy = _proxies().get("https")
-    environ = _QUIET | ({"HTTPS_PROXY": str(proxy.url)} if proxy and proxy.source.upper() == "ALL_PROXY" else {})
+    environ = _QUIET | ({"HTTPS_PROXY": str(proxy.url)} if proxy and str(proxy.source).upper() == "ALL_PROXY" else {})
     return Entry(name, command, (*arguments, *_ALWAYS, *flags), environ, cwd=folder, legacy=True)
 
 

@@ -104,7 +104,7 @@ class Evaluation:
                     plural("{n} step", "{n} steps", result.steps),
                     *([money(result.cost)] if result.cost else []),
                 ]
-                bar.finished(done, f"{name}: {', '.join([verdict, *figures])}")
+                bar.finished(done, tr("{what}: {said}", what=name, said=tr(", ").join([verdict, *figures])))
 
     async def _task_of(self, commit: Commit) -> Task | Rejection:
         if found := self._stored.commits.get(key := self._key(commit.id)):

@@ -32,7 +32,7 @@ _COLUMNS = (
 
 
 def left_out(rejected: Mapping[Rejection, int]) -> str:
-    return ", ".join(tr(REJECTIONS[why], n=number) for why, number in Counter(rejected).most_common())
+    return tr(", ").join(tr(REJECTIONS[why], n=number) for why, number in Counter(rejected).most_common())
 
 
 def plan(
@@ -42,7 +42,7 @@ def plan(
     kept = tr("; {n} more are kept from an earlier run", n=len(attempts) - waiting) if waiting < len(attempts) else ""
     cap, price = config.settings.limits.max_cost, catalogue.price_of(models[0])
     rows = [
-        *((tr("Model"), f"{model.name}: {_price(model)}") for model in models),
+        *((tr("Model"), tr("{what}: {said}", what=model.name, said=_price(model))) for model in models),
         *((tr("Tests"), revealed(command)) for command in commands),
         (
             tr("Attempts"),

@@ -7,7 +7,7 @@ from jace.agent_core.features.web.feature import Web
 from jace.agent_core.features.web.services import how_to_get_search
 from jace.agent_core.features.web.settings import WebSettings
 from jace.agent_core.text import local_duration
-from jace.agent_core.text.language import plural, tr
+from jace.agent_core.text.language import local, plural, tr
 
 
 def help_note(agent: Agent) -> str:
@@ -20,9 +20,9 @@ def _proxies() -> str:
     from jace.agent_core.llm.proxies import proxy_of
 
     try:
-        return ", ".join(dict.fromkeys(str(each) for each in map(proxy_of, ("https", "http")) if each)) or tr("none")
+        return ", ".join(dict.fromkeys(local(each) for each in map(proxy_of, ("https", "http")) if each)) or tr("none")
     except httpx2.ProxyError as error:
-        return str(error)
+        return local(error)
 
 
 async def web(agent: Agent, _: str) -> Outcome:

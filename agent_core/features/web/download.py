@@ -188,7 +188,7 @@ async def _resolve(url: httpx2.URL) -> list[str]:
 
 
 def _proxy(url: httpx2.URL, settings: WebSettings) -> Proxy | None:
-    return Proxy.parse("web.proxy", settings.proxy) if settings.proxy else proxy_for(url)
+    return Proxy.parse(Message.verbatim("web.proxy"), settings.proxy) if settings.proxy else proxy_for(url)
 
 
 async def _route(url: httpx2.URL, settings: WebSettings) -> Proxy | list[str]:

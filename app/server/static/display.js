@@ -10,16 +10,21 @@ const KINDS = { "+": ".added", "-": ".removed" };
 export function displayBody(display, fallback = "", clean = printable) {
   const text = clean(display.body || fallback);
   if (!text.trim()) return null;
-  return display.kind === "diff" && display.body ? diff(text) : el("pre.output", text);
+  return display.kind === "diff" && display.body ? diff(text, display.files ?? [], clean) : el("pre.output", text);
 }
 
 marked("No newline at end of file");
 marked("The rest of this diff is too long to show");
 
-/** A remark after a backslash, and the verb of a file's heading, are Jace's words. */
-const localLine = (line) => (line[0] === "\\" ? `\\ ${tr(line.slice(2))}` : line.replace(/^[A-Z][a-z]+(?= )/, (verb) => tr(verb)));
+const FILE_HEADING = /^([A-Z][a-z]+) (.+)  (\+\d+ −\d+.*)$/;
 
-function diff(text) {
+function diff(text, files, clean) {
+  const notes = files.map((file) => clean(file.note));
+  // A remark after a backslash is Jace's words, and so are a heading's verb and note. Each file has its note translated.
+  const localLine = (line) =>
+    line[0] === "\\"
+      ? `\\ ${tr(line.slice(2))}`
+      : line.replace(FILE_HEADING, (_, verb, name, note) => `${tr(verb)} ${name}  ${notes.shift() || note}`);
   let before = 0;
   let after = 0;
   const row = (kind, number, line) => el(`div${kind}`, el("span.number", number), el("span", line));

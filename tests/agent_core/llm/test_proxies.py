@@ -126,7 +126,8 @@ async def test_a_bad_proxy_is_named_without_its_password(server, talk, monkeypat
 def test_the_scheme_and_no_proxy_choose_the_way(monkeypatch, no_proxy, url, source):
     for name, value in {"HTTPS_PROXY": "p.test:1", "ALL_PROXY": "socks5://p.test", "NO_PROXY": no_proxy}.items():
         monkeypatch.setenv(name, value)
-    assert getattr(proxy_for(httpx2.URL(url)), "source", None) == source
+    proxy = proxy_for(httpx2.URL(url))
+    assert (proxy and str(proxy.source)) == source
 
 
 async def test_the_doctor_goes_through_it(server, proxy, make_config):

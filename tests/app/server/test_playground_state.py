@@ -237,3 +237,17 @@ async def test_one_cap_holds_for_every_session_and_background_task(visit, server
     finally:
         await program.end()
     assert len(server.requests) == 1
+
+
+async def test_the_headings_of_a_change_to_several_files_are_chinese(visit, serve, server, project):
+    for name in "ab":
+        (project / f"{name}.py").write_text("x = 1\n")
+    edits = [{"path": path, "old_string": "1", "new_string": new} for path, new in (("a.py", "2"), ("b.py", "("))]
+    server.script(Say(calls=[call("edit_file", edits=edits)]), "好了。")
+    page = await visit((await serve(yes=True)).base_url, locale="zh-CN")
+    await send(page, "改一下")
+    await expect(page.locator(".ending")).to_be_visible()
+    if not await page.locator(".diff").is_visible():
+        await page.locator("summary", has_text="a.py").click()
+    headings = page.locator(".diff .hunk", has_text=".py")
+    await expect(headings).to_have_text(["编辑 a.py  +1 −1", "编辑 b.py  +1 −1 · 新增 1 个语法错误"])

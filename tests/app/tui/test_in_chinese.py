@@ -7,11 +7,13 @@ import re
 from jace.agent_core.events.questions import Confirm
 from support.changes import edit
 from support.checks import replies
+from support.plans import Cast, submit, task
 from support.screen import QUICK, using
 from support.terminal import Terminal, installed
 
 KEYS = "ctrl|alt|shift|tab|enter|esc|pageup|pagedown|up|down|left|right|space"
 NAMES = rf"\b(?:{KEYS}|Jace|jace|shell|token)\b|/\w+(?: ids)?"
+FOCUS_LOST = "\x1b[O"
 PAGE_DOWN = "\x1b[6~"
 
 
@@ -53,3 +55,17 @@ def test_the_screen_speaks_chinese_and_the_model_still_reads_english(server, pro
 
     sent = str(server.requests[-1])
     assert not re.search("[\u4e00-\u9fff]", re.sub("改一下|一|二", "", sent))
+
+
+def test_jaces_own_answer_is_chinese_in_a_notification_and_in_the_list_of_sessions(server, project):
+    Cast(server).script("planner", submit(task("a"), task("b")))
+    environ = {name: value for name, value in os.environ.items() if name != "TMUX"}
+    environ |= {"LANG": "zh_CN.UTF-8", "TERM_PROGRAM": "WezTerm"}
+    with Terminal([installed("jace-tui"), "--yes"], project, env=environ) as terminal:
+        terminal.wait_for("个工具", "先询问")
+        terminal.send("/plan 做事")
+        terminal.wait_for("/plan 做事")
+        terminal.send("\r" + FOCUS_LOST)
+        terminal.wait_until(lambda: re.search("]9;Jace: [^\x1b]*计划结束", terminal.output.decode(errors="replace")))
+        terminal.submit("/resume")
+        terminal.wait_for("继续会话", "│ 计划结束")
