@@ -141,7 +141,8 @@ class Autorun:
         from jace.agent_core.policy.shell.parser import parse
 
         for command in parse(_PROJECT.sub(".", text), folders[0]).commands:
-            entered = (os.path.relpath(each, folders[0]) for each in command.folders if each)
+            places = map(Path, filter(None, command.folders))
+            entered = (os.path.relpath(each, folders[0]) if each.drive == folders[0].drive else each for each in places)
             # After a `cd`, a path from $CLAUDE_PROJECT_DIR still starts at the top.
             starts = tuple(dict.fromkeys(folder / way for way in (*entered, ".") for folder in folders))
             if command.words:

@@ -17,7 +17,7 @@ from jace.agent_core.secrets.files import may_hold_secrets
 from jace.agent_core.text import some_message
 from jace.agent_core.text.language import Message
 from jace.agent_core.tools.base import RunContext
-from jace.agent_core.workspace.files import native_path
+from jace.agent_core.workspace.files import name_in, native_path
 from jace.agent_core.workspace.git import Entry, Repository
 from jace.agent_core.workspace.shell import environment
 from jace.agent_core.workspace.walk import paths_below, walk
@@ -91,7 +91,8 @@ async def _leaks(command: Command, words: list[str], place: Path, context: RunCo
     top = next((folder for folder in (place, *place.parents) if os.path.lexists(folder / ".git")), None)
     base, adds = top or place, words[0] != "commit"
     # A message may be taken for a path, which then matches no file.
-    named = [os.path.relpath(place / word, base) for word in words[1:] if not word.startswith("-") and word]
+    places = (place / native_path(word) for word in words[1:] if not word.startswith("-") and word)
+    named = [name_in(base, Path(os.path.normpath(path))) for path in places]
     takes_all = adds and (not named or not command.known or any(word.startswith(":") for word in words))
     takes_tracked = command.has("u", "update") if adds else command.has_argument("--all|-[a-z]*a[a-z]*")
 
@@ -103,7 +104,7 @@ async def _leaks(command: Command, words: list[str], place: Path, context: RunCo
 
     def ignored_too() -> list[str]:
         files = (path for name in named for path in (base / name, *paths_below(base / name)))
-        return untracked([os.path.relpath(path, base) for path in files if ".git" not in path.parts])
+        return untracked([name_in(base, path) for path in files if ".git" not in path.parts])
 
     if top is None:  # The line itself runs `git init`.
         return await asyncio.to_thread(lambda: untracked(["/".join(parts) for parts in walk(base, base, Event())]))
