@@ -21,8 +21,10 @@ from support.model_server import Say, call
 from support.tool_calls import Hands, edit, lay_out
 
 PROSE = re.compile(r"(?<![\w$/.=-])[A-Za-z]{2,}[,.:]? [A-Za-z]{2,}\b(?![_./(])")
-NOT_JACES = re.compile(r"^ *\d+ [-+] .*|.*(?:files changed|create mode).*|可用参数：[\w, ]+|\b(?:def|return) ")
-"""The lines of a diff, the output of git, the names of arguments, and code."""
+NOT_JACES = re.compile(
+    r"^ *\d+ [-+] .*|.*(?:files changed|create mode).*|\b[0-9a-f]{6,}\b|可用参数：[\w, ]+|\b(?:def|return) "
+)
+"""The lines of a diff, the output of git, ids that happen to have no digit, the names of arguments, and code."""
 CELL = {"cell_type": "code", "metadata": {}, "source": ["1"], "execution_count": 1}
 CELL["outputs"] = [{"output_type": "stream", "name": "stdout", "text": ["行\n"] * 200}]
 FILES = {
